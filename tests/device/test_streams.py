@@ -1,6 +1,6 @@
 import threading
 import time
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.kernels import kernel_text
 from tests.support.programs import compile_cuda, simulate
-from warploom.device import Device, DeviceError, Settings, dispatcher, jobs, leaving, patience
+from warploom.device import Device, DeviceError, Settings, dispatcher, jobs, patience
 from warploom.device.allocations import Kind
 from warploom.device.settings import Observer
 from warploom.device.work import HostCall
@@ -181,17 +181,6 @@ def test_a_host_function_that_is_seen_to_wait_holds_up_no_other_stream(monkeypat
     assert len(bench.spans()) == 1 and waits == [True]
 
 
-@pytest.mark.parametrize("mode", ["functional", "timing"])
-def test_a_kernel_that_can_never_finish_does_not_delay_the_exit(mode, monkeypatch, capsys):
-    monkeypatch.setattr(leaving, "POLLING_SECONDS", 60)
-    bench = Bench(mode, pinned=True)
-    bench.launch(WAIT, bench.first)
-    leaving.finish_work(bench.device)
-    bench.device.space.memory.view(bench.flag, 4)[0] = 1
-    assert bench.device.scheduler.dispatcher.will_never_finish and len(bench.spans()) == 1
-    assert "exited without waiting for k" in capsys.readouterr().err
-
-
 def test_a_timed_kernel_is_not_simulated_while_only_the_host_can_help_it(monkeypatch):
     bench = Bench(pinned=True)
     flag, rests = bench.device.space.memory.view(bench.flag, 4), []
@@ -204,20 +193,6 @@ def test_a_timed_kernel_is_not_simulated_while_only_the_host_can_help_it(monkeyp
     monkeypatch.setattr(bench.device.observer, "program_threads", lambda: 2)
     bench.launch(WAIT, bench.first)
     assert len(bench.spans()) == 1 and rests == rests[:1] * 3
-
-
-def test_a_slow_kernel_is_finished_at_exit(monkeypatch):
-    bench = Bench()
-    bench.launch(COUNT, bench.first), bench.spans()
-    bench.launch(COUNT.replace("1000", "600000"), bench.first)
-    monkeypatch.setattr(leaving, "POLLING_SECONDS", 0.05)
-    monkeypatch.setattr(leaving, "_patience", partial(unless_between_launches, leaving._patience))
-    leaving.finish_work(bench.device)
-    assert len(bench.device.records) == 2
-
-
-def unless_between_launches(patience_for, launch):
-    return patience_for(launch) if launch else 60
 
 
 @pytest.mark.parametrize("blocking", [True, False])

@@ -33,12 +33,12 @@ class Dispatcher:
         self.weight = 0  # of the jobs that have not finished
         self.runs: list[Run] = []  # launches that have begun and not ended
         self.is_abandoned = False  # by a program that is exiting, and will set no more flags
-        self.will_never_finish = False
+        self._are_runs_stuck = False  # as last proved
         self._gates: list[tuple[WaitForValue, Job]] = []  # streams that wait for a value in memory
         self._room: Task | None = None  # done when a full queue has shrunk
         self._is_draining = False  # whether a worker is in `_drain`
         self._idle_workers: list[Worker] = []
-        self._host_worker, self._host_calls = Worker("host"), 0
+        self._host_worker, self.host_calls = Worker("host"), 0
 
     @abstractmethod
     def put(self, task: Task, /) -> None: ...
@@ -124,12 +124,19 @@ class Dispatcher:
         return False
 
     def _others_can_move_now(self, run: Run) -> bool:
-        if self._has_ready_jobs() or any(gate.reached() for gate, _ in self._gates):
-            return True
-        if not all(other is run or other.launch.is_stuck() for other in self.runs):
-            return True
-        self.will_never_finish = self.is_abandoned and self.is_idle(program_threads=0) and run.launch.is_stuck()
-        return False
+        can_move = (
+            self._has_ready_jobs()
+            or any(gate.reached() for gate, _ in self._gates)
+            or not all(other is run or other.launch.is_stuck() for other in self.runs)
+        )
+        self._are_runs_stuck = self.is_abandoned and not can_move and run.launch.is_stuck()
+        return can_move
+
+    def waiting_jobs(self) -> int | None:
+        """How many jobs wait for memory to change, or None if any can go on."""
+        if (self.runs and not self._are_runs_stuck) or any(gate.reached() for gate, _ in self._gates.copy()):
+            return None
+        return len(self.runs) + len(self._gates)
 
     def is_idle(self, program_threads: int) -> bool:
         """Whether there is nothing to act but its own launches."""
@@ -168,12 +175,12 @@ class Dispatcher:
         def call() -> None:
             self._settle(job, job.time_ns + job.executor.do(job.queued.work))
             with lock:
-                self._host_calls -= 1
+                self.host_calls -= 1
             returned.set()
 
         returned = threading.Event()
         with lock:
-            is_next, self._host_calls = self._host_calls == 0, self._host_calls + 1
+            is_next, self.host_calls = self.host_calls == 0, self.host_calls + 1
         self._host_worker.put(Task(action=call))
         if waits and is_next:
             self._await_host(returned)
@@ -193,6 +200,7 @@ class Dispatcher:
         return bool(opened)
 
     def _end_run(self, run: Run, end_ns: float) -> None:
+        self._are_runs_stuck = False
         self.runs.remove(run)
         run.job.executor.end(run)
         run.job.following += run.runtime.finish()[::-1] if run.runtime else ()

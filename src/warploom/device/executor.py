@@ -51,6 +51,7 @@ class Executor:
         self.host_runtime: HostRuntime | None = None
         self.failure: DeviceError | None = None
         self.has_printed = False
+        self.needed_program = False  # whether work failed because the program had gone
         self._observer, self._space, self._ordinal = observer, space, ordinal
         self._unflushed_output: deque[bytes] = deque()
         self._chooser = Chooser(settings, observer, space)
@@ -65,6 +66,7 @@ class Executor:
     def fail(self, error: Exception) -> None:
         if not self.failure:
             self.failure = DeviceError(status_of(error), str(error))
+            self.needed_program = isinstance(error, ConnectionError)
             self._space.has_faulted = True
             self._collect_output()
             self._observer.failed(error)

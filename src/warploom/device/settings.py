@@ -87,6 +87,10 @@ class Observer:
     def notice(self, text: str) -> None:
         print(f"warploom: {text}", file=sys.stderr)
 
+    def dropped(self, text: str) -> None:
+        """Queued work will never run, so the records are incomplete."""
+        self.notice(text)
+
     def failed(self, error: Exception) -> None:
         """Queued work died. The next wait on the device raises the same error."""
 

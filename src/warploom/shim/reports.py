@@ -27,6 +27,7 @@ _SIGNALS_THAT_ACT = signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2  # a handler 
 class Message(NamedTuple):
     text: str
     failure: bool  # the simulator could not do what the program asked
+    incomplete: bool = False  # work was dropped
 
 
 class Progress(NamedTuple):
@@ -85,6 +86,9 @@ class Reporter(Observer):
 
     def notice(self, text: str) -> None:
         self.send(Message(text[:MAX_TEXT_LETTERS], failure=False))
+
+    def dropped(self, text: str) -> None:
+        self.send(Message(text[:MAX_TEXT_LETTERS], failure=False, incomplete=True))
 
     def failed(self, error: Exception) -> None:
         report_failure(self._channel, error)

@@ -13,7 +13,7 @@ from warploom.binary.signatures import short_name
 from warploom.cuda.dispatch import Call
 from warploom.cuda.process import Process
 from warploom.cuda.thread import Thread
-from warploom.device.leaving import finish_work
+from warploom.device.leaving import drop_work, finish_work
 from warploom.device.settings import Settings
 from warploom.libraries import declare_if_library_call
 from warploom.native.activity import current_activity
@@ -57,7 +57,7 @@ class Simulator:
                     self._reporter.send(self._progress())
                 finishing.join(PROGRESS_MILLISECONDS / 1000)
         for device in self._process.open_devices:
-            device.scheduler.executor.ledger.release_all()
+            drop_work(device)
         self._process.space.report_leaks()
         if debugger := self._process.settings.debugger:
             debugger.finish()
@@ -85,8 +85,7 @@ class Simulator:
 
     def _finish_work(self) -> None:
         self._has_left = True
-        for device in self._process.open_devices:
-            finish_work(device)
+        finish_work(self._process.open_devices)
 
     def _progress(self) -> Progress:
         if activity := current_activity():
