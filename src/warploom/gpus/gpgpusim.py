@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from warploom.errors import InputError
+from warploom.inputs import MAX_SETTINGS_BYTES, read_text
 
 _TOKEN = re.compile(r'#[^\n]*|"[^"]*"|[^\s#]+')
 _OPTION = re.compile(r"-[A-Za-z]")
@@ -46,14 +47,10 @@ class _Options:
     """Remembers which options were asked for."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None
         self.values: dict[str, str] = {}
         self.asked: list[str] = []
         name = ""
-        for token in _TOKEN.findall(text):
+        for token in _TOKEN.findall(read_text(path, MAX_SETTINGS_BYTES)):
             if _OPTION.match(token):
                 name = token[1:]
                 self.values[name] = "1"  # a switch may stand alone

@@ -1,6 +1,5 @@
 """Reads a GPU description, what it extends, and the user's overrides."""
 
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, fields, is_dataclass
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any, TypeAlias, get_origin
 from warploom.errors import InputError
 from warploom.gpus.description import Gpu
 from warploom.gpus.rules import check_rules
+from warploom.inputs import parse_toml
+from warploom.inputs import read_toml as read_toml
 
 Settings: TypeAlias = dict[str, Any]  # by dotted key
 
@@ -97,13 +98,6 @@ def _layers(path: Path, descendants: tuple[Path, ...] = ()) -> Iterator[tuple[st
     yield str(path), settings
 
 
-def read_toml(path: Path) -> Settings:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
-
-
 def flatten(table: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
@@ -117,7 +111,7 @@ def _override(assignment: str) -> tuple[str, Settings]:
     if not equals:
         raise InputError(f"--set {assignment}: write KEY=VALUE, such as sm.count=66")
     try:
-        value = tomllib.loads(f"value = {text.lower()}")["value"]
+        value = parse_toml(f"value = {text.lower()}")["value"]
     except ValueError:
         value = text  # a bare word
     if isinstance(value, str):
