@@ -38,7 +38,7 @@ def findings_of(name, case, isa):
 
 IN_KERNELS = [
     pytest.param(bug, isa, id=f"{bug.case}-{isa}", marks=pytest.mark.slow if bug.case in FATAL and isa == "ptx" else ())
-    for bug in BUGS
+    for bug in BUGS + expectations("beside_false_alarms")
     for isa in ISAS
     if bug.line
 ]
@@ -99,6 +99,23 @@ def test_an_overrun_is_placed_to_the_byte():
     text = run("memory_bugs", "ptx").stderr
     assert "invalid write of 1 byte, 0 bytes past a 13-byte allocation [out-of-bounds]" in text
     assert "invalid write of 1 byte, at offset 30 of the block's 30 bytes of shared memory" in text
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [
+        ("walks_up", "24 bytes past a 1,000-byte"),
+        ("walks_down", "256 bytes before a 1,024-byte"),
+        ("walks_up_from_a_table", "24 bytes past a 1,000-byte"),
+        ("jumps_up", "4,000 bytes past a 1,000-byte"),
+        ("jumps_down", "4,000 bytes before a 1,024-byte"),
+        ("jumps_into_freed_memory", "4,120 bytes past a 1,000-byte"),
+    ],
+)
+def test_an_overrun_names_its_own_allocation_and_its_first_bad_access(case, place, isa):
+    (finding,) = findings_of("beside_false_alarms", case, isa)
+    assert (finding["kind"], finding["message"].endswith(f", {place} allocation")) == ("out-of-bounds", True), finding
 
 
 def test_a_suppressed_error_is_silent_and_lets_the_run_pass():

@@ -223,6 +223,19 @@ def _check_runs(checker: Checker, warp: Warp, state: WarpState, site: Site, touc
 
 
 @native
+def _check_used_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, touch: Touch) -> None:
+    """Narrows the touch to each stretch of bytes that the kernel uses, in turn."""
+    used, touch.size, touch.follows = site.used_bytes, 0, 0
+    while used and not state.wants_to_follow:
+        unused = lowest_bit(used)
+        for lane in range(WARP_SIZE):
+            touch.addresses[lane] += touch.size + unused
+        touch.size = lowest_bit(~(used >> unused))
+        used >>= unused + touch.size
+        _check_runs(checker, warp, state, site, touch)
+
+
+@native
 def check_access(checker: Checker, warp: Warp, state: WarpState, site: Site, touch: Touch, use: int) -> None:
     state.instance.use, state.instance.size = use, touch.size
     orders = checker.has_objects and (site.scope or use == Notice.SIGNAL)
@@ -230,7 +243,9 @@ def check_access(checker: Checker, warp: Warp, state: WarpState, site: Site, tou
         sync_lanes(checker, state, warp.live, warp.live)
     if orders and site.observes:
         before_observing(checker, warp, state, site, touch)
-    if use != Notice.SIGNAL and touch.size:
+    if site.used_bytes:
+        _check_used_bytes(checker, warp, state, site, touch)
+    elif use != Notice.SIGNAL and touch.size:
         if use != Notice.READ and site.values_seen < 2:
             _follow_values(site, touch)
         _check_runs(checker, warp, state, site, touch)

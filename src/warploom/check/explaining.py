@@ -2,13 +2,14 @@
 
 from typing import Literal, NamedTuple, cast
 
-from warploom.check.memory import BadFree, CheckedMemory
+from warploom.check.memory import BadFree, CheckedMemory, distance
 from warploom.check.records import ASYNCHRONOUS, LANE_SHIFT, Checker, Instance, Problem, Scope
 from warploom.check.sides import Sides
 from warploom.check.sites import Sites
 from warploom.engine.faults import WarpFault, where_in_memory
 from warploom.engine.launch import Launch
 from warploom.errors import FaultKind, KernelFault
+from warploom.memory.arena import NEARBY_BYTES, Allocation
 from warploom.native.intrinsics import lowest_bit
 from warploom.results.findings import Finding, Side
 from warploom.sizes import count_of
@@ -52,6 +53,17 @@ class _Draft(NamedTuple):
     other_pc: int
 
 
+def _order(draft: _Draft) -> tuple[int, ...]:
+    """Compilers reorder an unrolled loop's accesses, so an overrun's first is the one that strays least.
+
+    A line's first finding stands for the rest. If they lie between two allocations, the lower is more often to blame.
+    """
+    finding, strays = draft.finding, (False, 0)
+    if finding.kind == "out-of-bounds" and finding.allocation and finding.address:
+        strays = finding.address < finding.allocation[0], distance(finding.allocation, finding.address)
+    return *strays, draft.pc, draft.other_pc, draft.problem
+
+
 def _explains(cause: Finding, finding: Finding) -> bool:
     """A missing barrier also shows as a read of unwritten memory, and as stores that happen to agree."""
     kinds = (cause.kind, finding.kind)
@@ -82,7 +94,7 @@ class Explainer:
         return 0
 
     def findings(self) -> list[Finding]:
-        drafts = sorted(self._drafts.values(), key=lambda draft: (draft.pc, draft.other_pc, draft.problem))
+        drafts = sorted(self._drafts.values(), key=_order)
         judged = [self._counted(self._judged(draft), draft.slot) for draft in drafts if self._is_real(draft)]
         return [finding for finding in judged if not any(_explains(other, finding) for other in judged)]
 
@@ -138,6 +150,13 @@ class Explainer:
         message = f"read of bytes that nothing has written, {place}"
         return Finding("uninitialised", severity, message, self._launch.kernel.name, sides, instance.address)
 
+    def _overrun(self, pc: int, address: int) -> Allocation | None:
+        """The allocation whose pointer a bad access has strayed from, if the kernel's parameters show that."""
+        meant = self._sites.pointers.allocations_behind(pc, self._launch.parameters, self._memory)
+        closest = min(meant, key=lambda each: distance(each, address), default=None)
+        is_outside = closest and not 0 <= address - closest.address < closest.size
+        return closest if closest and is_outside and distance(closest, address) < NEARBY_BYTES else None
+
     def _explain(self, warp: Warp, instance: Instance) -> Finding:
         if instance.problem >= Problem.USED:
             return self._explain_use(warp, instance)
@@ -146,12 +165,19 @@ class Explainer:
         address, verb = instance.address % 2**64, _VERBS[Notice(instance.use)]
         sides = [self._sides.of_warp(instance.pc, verb, warp, instance.lane)]
         place = where_in_memory(self._launch, warp, address, ["generic"])
+        allocation = self._memory.nearest(address) if 1 << 32 < address < LOCAL_WINDOW else None
         severity: Severity
         if instance.problem in _BAD_ACCESSES:
             kind, severity, template = _BAD_ACCESSES[instance.problem]
-            message = template.format(access=f"{verb} of {count_of(instance.size, 'byte')}", place=place)
-            if address < LOCAL_WINDOW and self._memory.freed_at(address):
+            if (
+                allocation
+                and instance.problem in (Problem.OUTSIDE, Problem.FREED)
+                and (overrun := self._overrun(instance.pc, address))
+            ):
+                kind, allocation, place = "out-of-bounds", overrun, self._memory.describe_by(overrun, address)
+            elif address < LOCAL_WINDOW and self._memory.freed_at(address):
                 kind = "use-after-free"
+            message = template.format(access=f"{verb} of {count_of(instance.size, 'byte')}", place=place)
         else:
             sides.append(self._earlier_side(warp, instance))
             space = "shared" if address >= SHARED_WINDOW else "global"
@@ -164,7 +190,6 @@ class Explainer:
                 kind, severity, message = "flag", "warning", f"hand-over with no fence on the receiving side, {place}"
             elif instance.other & ASYNCHRONOUS:
                 kind, message = "async-copy", f"{verb} of an asynchronous copy's target before waiting for it, {place}"
-        allocation = self._memory.nearest(address) if 1 << 32 < address < LOCAL_WINDOW else None
         return Finding(kind, severity, message, self._launch.kernel.name, tuple(sides), address, allocation)
 
     def _explain_misuse(self, warp: Warp, instance: Instance) -> Finding:

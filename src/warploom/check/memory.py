@@ -84,6 +84,12 @@ class Shadow:
         ctypes.memset(self.sectors + 2 * CELL_BYTES * first, 0, 2 * CELL_BYTES * (last - first + 1))
 
 
+def distance(allocation: tuple[int, int], address: int) -> int:
+    """How far outside it an address lies. It is 0 for the first byte past the end."""
+    start, size = allocation
+    return max(start - address, address - start - size)
+
+
 @cache
 def shadow() -> Shadow:
     return Shadow()
@@ -162,10 +168,12 @@ class CheckedMemory(DeviceMemory):
         near = [each for each in self._neighbours(address) if each]
         if (found := self.find(address)) and (blocks := self.heap_blocks.copy()):
             near = [Allocation(*each) for each in blocks.items() if self.find(each[0]) == found] or near
-        return min(near, key=lambda each: max(each.address - address, address - each.address - each.size), default=None)
+        return min(near, key=lambda each: distance(each, address), default=None)
 
     def describe(self, address: int) -> str:
-        near = self.nearest(address)
+        return self.describe_by(self.nearest(address), address)
+
+    def describe_by(self, near: Allocation | None, address: int) -> str:
         if near is None or abs(address - near.address) > near.size + (1 << 32):
             return super().describe(address)
         return near.place_of(address) + " that has been freed" * bool(self.freed_at(near.address))

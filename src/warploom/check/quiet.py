@@ -1,4 +1,4 @@
-"""Passes loads that cannot race, after no more than a look at their bounds. `check.stores` says which those are."""
+"""Passes loads that cannot race, after no more than a look at their bounds. `stores` and `pointers` find those."""
 
 from warploom.check.records import ALL_WRITTEN, Checker, Site, own_block
 from warploom.engine.blocks import Words

@@ -103,6 +103,7 @@ class Site(Record):
     number: i32  # among those that access memory
     mask_place: i32  # where machine code keeps its member mask, in bytes from the warp; 0 if it does not say
     copies_left: i32  # if it waits for groups of copies, how many may stay in flight; else -1
+    used_bytes: u32  # of a load whose other bytes are dropped, a bit for each; else 0
     role: u8
     scope: u8  # of a strong access, or of a fence
     observes: u8  # a strong read
@@ -118,6 +119,8 @@ class Site(Record):
     is_plain: u8  # a load or store that gives no order, and takes effect at once
     meets_no_store: u8  # a load, between barriers that have no store to shared memory between them
     can_be_followed: u8  # a load that can be run again
+    exchanges: u8  # an atomic that replaces its bytes whatever they hold
+    drops_result: u8  # an exchange, or a call into a header, whose result nothing uses
     peeks: u8  # a load that a thread has followed with an atomic on the same word
     initialises: u8
     is_used: u8  # an undefined value from here has made a difference, so no more need be followed

@@ -80,7 +80,7 @@ class CheckedSimulator:
     def _checker(self, launch: Launch, grid: Grid, sites: Sites) -> Checker:
         common, kernel, warps = shadow(), launch.kernel, grid.warps_per_block * grid.blocks_per_cluster
         number = next(common.launch_numbers)
-        read_only = sites.stores.read_only(launch.parameters, cast(CheckedMemory, kernel.storage.memory))
+        read_only = sites.pointers.read_only(launch.parameters, cast(CheckedMemory, kernel.storage.memory))
         checker = Checker.new(
             is_threaded=self._threads > 1,
             sites=Array.holding(Site, sites.records.copy()),

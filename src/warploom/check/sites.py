@@ -8,8 +8,10 @@ import numpy as np
 
 from warploom.check.idioms import Idioms
 from warploom.check.instructions import GLOBAL_SPACES, SHARED_SPACES, is_watched, role_of, spaces
+from warploom.check.pointers import Pointers
 from warploom.check.records import SITE_MASK, Role, Scope, Site
-from warploom.check.stores import GlobalStores, loads_that_meet_no_store
+from warploom.check.stores import loads_that_meet_no_store
+from warploom.check.used_bytes import UsedBytes
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
 from warploom.engine.paths import Paths
@@ -29,7 +31,7 @@ class Sites:
     def __init__(self, kernel: LinkedKernel, step: int) -> None:
         self.operations, self._isa = kernel.operations, kernel.isa
         self.idioms, self.paths = Idioms(kernel.operations), Paths(kernel)
-        self.stores = GlobalStores(kernel, self.paths)
+        self.pointers, self._used = Pointers(kernel, self.paths), UsedBytes(kernel, self.paths)
         watched = [pc for pc, operation in enumerate(self.operations) if is_watched(operation)]
         if len(watched) > SITE_MASK:
             raise UnsupportedError(f"cannot check {kernel.name}: it has more than {SITE_MASK:,} memory instructions")
@@ -58,6 +60,7 @@ class Sites:
         if calls := list(set[int]().union(*self._calls_into_headers.values())):
             records["is_in_header"] = [each.function in self._calls_into_headers for each in self.operations]
             records["role"][calls], handlers[calls] = Role.CALL_INTO_HEADER, step
+            records["drops_result"][calls] = [self._used.is_dropped_after_call(pc) for pc in calls]
         self.unfused = handlers.copy()
         announcing = {pc for pc, operation in enumerate(self.operations) if self._half(operation) is Half.WATCHED}
         self.watching = Watching(self.handlers, announcing, set(np.flatnonzero(handlers == step).tolist()))
@@ -111,6 +114,9 @@ class Sites:
         site.observes, site.acquires = is_read and bool(site.scope), not modifiers.isdisjoint(("acquire", "acq_rel"))
         site.is_plain = not (site.scope or site.asynchronous or site.collective) and opcode in ("ld", "st")
         site.can_be_followed = opcode in ("ld", "ldmatrix")
+        site.used_bytes = self._used.of_load(pc) if site.is_plain and opcode == "ld" else 0
+        if opcode == "atom" and "exch" in modifiers:
+            site.exchanges, site.drops_result = True, self._used.is_dropped(pc)
 
     def _describe_order(self, site: Site, pc: int, kernel: LinkedKernel) -> bool:
         """Returns whether `step` has to stand in for it."""

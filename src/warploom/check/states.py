@@ -55,10 +55,18 @@ def _unwritten_problem(checker: Checker, state: WarpState, site: Site, run: Run,
 
 
 @native
+def _only_writes(checker: Checker, state: WarpState, site: Site) -> bool:
+    """An exchange whose result is dropped is a store. Unoptimised code makes it in a function of the toolkit's."""
+    if not site.exchanges:
+        return state.instance.use == Notice.WRITE
+    return site.drops_result != 0 or (site.is_in_header != 0 and checker.sites[state.latest_call].drops_result != 0)
+
+
+@native
 def check_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, run: Run, lane: int, length: int) -> bool:
     """Returns whether they are all in live memory."""
-    states, use, is_good = run.states, state.instance.use, True
-    if use == Notice.WRITE:
+    states, only_writes, is_good = run.states, _only_writes(checker, state, site), True
+    if only_writes:
         seen = 0
         for at in range(length):
             seen |= states[at] ^ Byte.WRITTEN
@@ -75,7 +83,7 @@ def check_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, run:
         state.instance.address, problem = run.address + max(start, first_bad), 0
         if first_bad >= 0:
             problem, is_good = Problem.FREED if seen & Byte.FREED else Problem.OUTSIDE, False
-        elif unwritten and use != Notice.WRITE:
+        elif unwritten and not only_writes:
             problem = _unwritten_problem(checker, state, site, run, start, unwritten == run.size)
             if state.wants_to_follow:
                 return False

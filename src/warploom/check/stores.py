@@ -1,33 +1,10 @@
-"""Works out what a kernel's stores cannot reach, since loads from there need no record."""
+"""Works out which loads from shared memory no store can race with, since those need no record."""
 
 from collections.abc import Collection
-from functools import cached_property
 
-from warploom.check.instructions import (
-    GLOBAL_SPACES,
-    SHARED_SPACES,
-    Row,
-    only_loads,
-    operand_registers,
-    rows_in,
-    spaces,
-)
-from warploom.check.memory import CheckedMemory, shadow
-from warploom.engine.loader import LinkedKernel
+from warploom.check.instructions import SHARED_SPACES, only_loads, spaces
 from warploom.engine.operations import Operation
 from warploom.engine.paths import Facts, Paths
-from warploom.memory.arena import Allocation
-from warploom.memory.layout import Zone
-from warploom.program.operands import Constant, Register
-from warploom.state.addresses import PARAMETER_BANK
-
-WORTHWHILE_BYTES = 1 << 16
-_POINTER_BYTES = 8
-_FROM_MEMORY = 1  # a set of sources has this bit, then one for each eight bytes of the parameters
-
-
-def _words(registers: list[Register]) -> list[Row]:
-    return rows_in([each for each in registers if each.file.row_bits > 1])
 
 
 def loads_that_meet_no_store(operations: list[Operation], paths: Paths, barriers: Collection[int]) -> list[int]:
@@ -48,74 +25,3 @@ def loads_that_meet_no_store(operations: list[Operation], paths: Paths, barriers
     for pc in writers:
         busy |= after.get(pc, 0)
     return [pc for pc in accesses if pc in after and not after[pc] & busy]
-
-
-class GlobalStores:
-    """Follows the pointers among a kernel's parameters to the addresses of its stores."""
-
-    def __init__(self, kernel: LinkedKernel, paths: Paths) -> None:
-        self._operations, self._paths = kernel.operations, paths
-        (self._first_parameter,) = kernel.directives.get("parameter_offset", (0,))
-
-    def read_only(self, parameters: bytes, memory: CheckedMemory) -> list[Allocation]:
-        """Of each allocation that a launch is given and cannot write, the part at its start that has been written."""
-        starts = range(0, len(parameters) - _POINTER_BYTES + 1, _POINTER_BYTES)
-        found = (memory.find(int.from_bytes(parameters[at : at + _POINTER_BYTES], "little")) for at in starts)
-        given = {2 << index: allocation for index, allocation in enumerate(found) if allocation}
-        if sum(each.size for each in given.values()) < WORTHWHILE_BYTES:
-            return []
-        untouched = set(given.values())
-        for sources in self._sources_of_stores:
-            reached = {allocation for bit, allocation in given.items() if sources & bit}
-            if sources & _FROM_MEMORY or not reached:
-                return []
-            untouched -= reached
-        lasting = (each for each in untouched if Zone.of(each.address) is not Zone.INTERNAL)  # kernels free heap blocks
-        return [shadow().written_start(each) for each in sorted(lasting)]
-
-    def _own_sources(self, operation: Operation) -> int:
-        sources = 0
-        for slot in operation.slots:
-            if isinstance(slot.content, Constant) and slot.content.bank != PARAMETER_BANK:
-                sources |= _FROM_MEMORY * (slot.size >= _POINTER_BYTES)
-            elif isinstance(slot.content, Constant) and slot.content.offset >= self._first_parameter:
-                sources |= 2 << (slot.content.offset - self._first_parameter) // _POINTER_BYTES
-        return sources
-
-    def _effect(self, operation: Operation) -> tuple[int, list[Row], list[Row]]:
-        """The sources that it adds, the rows whose sources it passes on, and the rows that get them."""
-        results = _words(operation.writes)
-        if access := operation.access:  # a pointer may be spilt in halves
-            holds_pointer = len(results) > 1 or access.space not in ("global", "shared", "cluster")
-            own, passed = _FROM_MEMORY * holds_pointer, []
-        else:
-            own, passed = self._own_sources(operation), _words(operation.reads)
-        return own, passed + results * operation.is_guarded, results
-
-    @cached_property
-    def _sources_of_stores(self) -> set[int]:
-        if self._paths.is_tangled:
-            return {_FROM_MEMORY}
-        operations = self._operations
-        stores = {
-            pc: _words(operand_registers(each, each.form.main_address()))
-            for pc, each in enumerate(operations)
-            if spaces(each) & GLOBAL_SPACES and each.form.definition.access != "load"
-        }
-        if any("tensor" in operations[pc].instruction.modifiers for pc in stores):  # its map says where
-            return {_FROM_MEMORY}
-        effects, found = [self._effect(each) for each in operations], {}
-
-        def united(sources: int, rows: list[Row], facts: Facts) -> int:
-            for row in rows:
-                sources |= facts.get(row, 0)
-            return sources
-
-        def visit(pc: int, facts: Facts) -> None:
-            if pc in stores:
-                found[pc] = united(self._own_sources(operations[pc]), stores[pc], facts)
-            own, passed, results = effects[pc]
-            facts.update(dict.fromkeys(results, united(own, passed, facts)))
-
-        self._paths.flow({}, visit)
-        return set(found.values())

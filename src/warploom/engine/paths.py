@@ -14,7 +14,9 @@ _MOST_JUMP_TARGETS = 4096
 
 
 def _is_in_header(operation: Operation) -> bool:
-    return bool(operation.instruction.source and operation.instruction.source.in_toolkit_header)
+    """The compiler's built-in functions, such as `__iAtomicExch`, have no source at all."""
+    source = operation.instruction.source
+    return source.in_toolkit_header if source else operation.function.startswith("__")
 
 
 class Paths:
@@ -63,7 +65,8 @@ class Paths:
         return [pc for function in functions for pc in self._code_targets[function]]
 
     @cached_property
-    def _exits(self) -> list[tuple[list[int], bool]]:
+    def exits(self) -> list[tuple[list[int], bool]]:
+        """For each instruction, where it may jump to, and whether it may fall through."""
         return [
             (self._targets(pc), each.falls_through) if each.transfers_control else ([], True)
             for pc, each in enumerate(self._operations)
@@ -72,11 +75,11 @@ class Paths:
     @cached_property
     def is_tangled(self) -> bool:
         """Whether `flow` would take too long, as with the thousands of calls in unoptimised code."""
-        return sum(len(targets) for targets, _ in self._exits if len(targets) > 1) > _MOST_JUMP_TARGETS
+        return sum(len(targets) for targets, _ in self.exits if len(targets) > 1) > _MOST_JUMP_TARGETS
 
     def flow(self, start: Facts, visit: Callable[[int, Facts], None]) -> None:
         """`visit` turns the facts before an instruction into those after it. It is called until they settle."""
-        exits = self._exits
+        exits = self.exits
         meetings = {target for targets, _ in exits for target in targets}
         entries, pending = {0: start}, {0}
 

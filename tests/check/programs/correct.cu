@@ -224,3 +224,42 @@ __global__ void scratch_read_past_its_end(int* scratch, int* out, int count) {
     out[T] = next * (T + 1 < count) + (next & count >> 8);
 }
 HOST_CASE(scratch_read_past_its_end) { scratch_read_past_its_end<<<1, 32>>>(allocate(64, false), out, 20); }
+
+// ptxas reads each row with one 16-byte load, and the word that it does not need is being written.
+template <int UNUSED> __device__ int beside_a_store(int* in, bool is_guarded) {
+    __shared__ __align__(16) int row[4];
+    if (T < 4) row[T] = in[T];
+    __syncthreads();
+    if (T == 32) row[UNUSED] = 5;
+    int sum = 0;
+    if (!is_guarded || T < 3) sum = row[(UNUSED + 1) % 4] + row[(UNUSED + 2) % 4] + row[(UNUSED + 3) % 4];
+    return __shfl_xor_sync(~0u, sum, 1);
+}
+CASE(widened_shared_loads, 1, 64) {
+    out[T] = beside_a_store<0>(in, false) + beside_a_store<1>(in, true) + beside_a_store<2>(in, false) +
+             beside_a_store<3>(in, true);
+}
+
+// The fourth element is past the end of one allocation, unwritten in the next, and being written in the last.
+template <class Element> __device__ int sum_of_three(const void* start) {
+    auto elements = (const Element*)__builtin_assume_aligned(start, 16);
+    return elements[0] + elements[1] + elements[2];
+}
+__global__ void widened_global_loads(int* words, short* halves, unsigned char* bytes, int* out) {
+    out[T] = sum_of_three<int>(words) + sum_of_three<short>(halves) + sum_of_three<unsigned char>(bytes);
+    if (T == 40) bytes[3] = 1;
+}
+HOST_CASE(widened_global_loads) {
+    short* halves = allocate<short>(4, false);
+    cudaMemset(halves, 0, 3 * sizeof(short));
+    widened_global_loads<<<1, 64>>>(allocate(3), halves, allocate<unsigned char>(4), out);
+}
+
+__global__ void exchanges_as_stores(unsigned long long* fresh, int* out) {
+    __shared__ int tile[32];
+    atomicExch(&fresh[T], 1);
+    atomicExch((float*)&fresh[32 + T], 2.f);
+    atomicExch(&tile[T], 3);
+    out[T] = atomicExch(&tile[T], 4) + fresh[T] + *(float*)&fresh[32 + T];
+}
+HOST_CASE(exchanges_as_stores) { exchanges_as_stores<<<1, 32>>>(allocate<unsigned long long>(64, false), out); }

@@ -1,0 +1,139 @@
+"""Which bytes of an instruction's result the kernel goes on to use.
+
+Compilers join neighbouring loads into one that is wider than the source asked for, and they implement some stores as
+exchanges. Bytes that are fetched only to be dropped are no part of what the program reads.
+
+A set of bytes is an integer with four bits for each row of data registers.
+"""
+
+from collections import defaultdict
+from functools import cached_property, reduce
+from itertools import takewhile
+from operator import or_
+
+from warploom.engine.flow_graph import live_in
+from warploom.engine.loader import LinkedKernel
+from warploom.engine.operations import Operation
+from warploom.engine.paths import Paths
+from warploom.engine.registers import rows_of
+from warploom.program.operands import Register, RegisterFile, physical_register
+
+_EVERY_BYTE = -1
+_WHOLE_WORD = 0b1111
+_SELECTED_BYTES = {"b0": 1, "b1": 2, "b2": 4, "b3": 8, "h0": 3, "h1": 12, "h0_h0": 3, "h1_h1": 12}
+_MACHINE_RETURN_VALUE = physical_register(RegisterFile.DATA, 4)
+Guard = tuple[Register | None, bool]
+
+
+def _bytes_of(register: Register, among: int = _EVERY_BYTE) -> int:
+    if register.file is not RegisterFile.DATA:
+        return 0
+    return (among & (1 << 4 * rows_of(register)) - 1) << 4 * (register.number or 0)
+
+
+def _parts_read(operation: Operation) -> dict[int, int]:
+    """By slot, the bytes of each source of which the instruction takes only a part."""
+    sources = [slot for slot in operation.slots if slot.read]
+    constant = sources[-1].content if sources else None
+    if operation.instruction.name == "prmt.b32" and isinstance(constant, int):
+        picked = sum({1 << (constant >> 4 * place & 7) for place in range(4)})
+        return {sources[0].position: picked & _WHOLE_WORD, sources[1].position: picked >> 4}
+    if operation.instruction.name == "and.b32" and isinstance(constant, int):
+        return {sources[0].position: sum(1 << place for place in range(4) if constant >> 8 * place & 0xFF)}
+    parts = {}
+    for shape in filter(None, operation.form.shapes):
+        if shape.kind == "modified" and shape.detail[0] in _SELECTED_BYTES:
+            parts[shape.parts[0].slot] = _SELECTED_BYTES[shape.detail[0]]
+        for item in shape.parts if shape.kind == "list" else [shape]:
+            if item.kind is RegisterFile.DATA and item.type.bits in (8, 16):
+                parts[item.slot] = (1 << item.type.size) - 1
+    return parts
+
+
+def _bytes_read(operation: Operation) -> int:
+    if operation.instruction.opcode == "service":  # it finds its arguments by the calling convention
+        return _EVERY_BYTE
+    parts, found = _parts_read(operation), 0
+    for slot in operation.slots:
+        if slot.read and isinstance(slot.content, Register):
+            found |= _bytes_of(slot.content, parts.get(slot.position, _EVERY_BYTE))
+    return found
+
+
+class UsedBytes:
+    def __init__(self, kernel: LinkedKernel, paths: Paths) -> None:
+        self._operations, self._paths, self._isa = kernel.operations, paths, kernel.isa
+        self._read = [_bytes_read(each) for each in self._operations]
+        self._written = [reduce(or_, map(_bytes_of, each.writes), 0) for each in self._operations]
+
+    def of_load(self, pc: int) -> int:
+        """A bit for each byte of a lane's access, or 0 if the load is to be taken whole."""
+        load = self._operations[pc]
+        destination, size = load.form.shapes[0], load.access.lane_bytes if load.access else 0
+        if size < 2 or not destination or destination.kind != "list":
+            return 0
+        used, found = self._used(pc, self._written[pc]), 0
+        registers = {slot.position: slot.content for slot in load.slots}
+        element_bytes = size // len(destination.parts)
+        for index, element in enumerate(destination.parts):
+            if isinstance(register := registers.get(element.slot), Register) and element.kind is RegisterFile.DATA:
+                own = (used & _bytes_of(register)) >> 4 * (register.number or 0)
+                is_extended = own >> element_bytes != 0  # the bytes above a narrow value may hold its sign
+                found |= (own & (1 << element_bytes) - 1 | is_extended << element_bytes - 1) << index * element_bytes
+            elif element.kind != "sink":
+                return 0
+        return 0 if found == (1 << size) - 1 else found
+
+    def is_dropped(self, pc: int) -> bool:
+        return not self._used(pc, self._written[pc])
+
+    def is_dropped_after_call(self, pc: int) -> bool:
+        """Whether the caller ignores the value that a call returns."""
+        if self._isa == "sass":
+            return not self._live[pc + 1] & _bytes_of(_MACHINE_RETURN_VALUE)
+        own = (at for at in range(pc + 1, len(self._operations)) if not self._operations[at].instruction.implicit)
+        fetches = takewhile(lambda at: self._operations[at].instruction.name.startswith("ld.frame"), own)
+        return all(map(self.is_dropped, fetches))
+
+    @cached_property
+    def _successors(self) -> list[list[int]]:
+        """In tangled code an indirect jump has none, and counts as reading everything."""
+        end, is_tangled = len(self._operations), self._paths.is_tangled
+        return [
+            [] if is_tangled and len(targets) > 1 else [*targets, *[pc + 1] * (falls_through and pc + 1 < end)]
+            for pc, (targets, falls_through) in enumerate(self._paths.exits)
+        ]
+
+    @cached_property
+    def _live(self) -> list[int]:
+        summaries = [
+            (_EVERY_BYTE if each.instruction.opcode == "jump" and not onward else read, written * (not each.is_guarded))
+            for each, onward, read, written in zip(
+                self._operations, self._successors, self._read, self._written, strict=True
+            )
+        ]
+        return live_in(self._successors, summaries)
+
+    def _used(self, pc: int, pending: int) -> int:
+        """Liveness cannot see that a guarded write hides a value from readers with the same guard, so this walks on
+        from the instruction for as long as control can fall through."""
+        operations, used = self._operations, 0
+        hidden = defaultdict[Guard, int](int)  # the bytes that hold something else in the lanes that a guard enables
+        if operations[pc].guard:
+            hidden[operations[pc].guard, not operations[pc].guard_inverted] = _EVERY_BYTE
+        for later in range(pc + 1, len(operations)):
+            pending &= self._live[later] & ~used
+            operation = operations[later]
+            if not pending or operation.instruction.opcode == "jump":
+                return used | pending
+            guard = operation.guard, operation.guard_inverted
+            away = 0 if operation.branch_target is None else self._live[operation.branch_target]
+            used |= pending & (self._read[later] | away) & ~hidden[guard]
+            if not operation.falls_through:
+                break
+            hidden[guard] |= self._written[later]
+            pending &= ~(hidden[None, False] | hidden[guard] & hidden[operation.guard, not operation.guard_inverted])
+            for register in operation.writes:
+                if register.file.row_bits == 1:
+                    hidden[register, False] = hidden[register, True] = 0
+        return used
