@@ -1,7 +1,10 @@
 import os
 import stat
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +98,14 @@ def test_an_unwritable_cache_is_reported_and_the_work_goes_on(folder, capsys):
     assert "WARPLOOM_CACHE" in capsys.readouterr().err
     with pytest.raises(WarploomError, match="WARPLOOM_CACHE"):
         cached_path("kind", "key", lambda: b"made")
+
+
+def test_a_cache_of_size_0_keeps_only_the_files_that_runs_are_using(folder, monkeypatch):
+    monkeypatch.setenv("WARPLOOM_CACHE_MIB", "0")
+    in_use = cached_path("kind", "ours", lambda: b"code")
+    script = "from warploom.cache import cached_path; print(cached_path('kind', 'theirs', lambda: b'code'), end='')"
+    ended = Path(subprocess.check_output([sys.executable, "-c", script], text=True))
+    assert in_use.exists() and ended.exists()
+    assert cached("kind", "content", lambda: b"made") == b"made"
+    another = cached_path("kind", "another", lambda: b"code")
+    assert set(folder.glob("*/*")) == {in_use, another}

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from warploom.errors import InputError, WarploomError
+from warploom.limits import shortage
 
 DEFAULT_LIMIT_MIB = 2048
 _SUFFIX = ".warploom"  # only files named so are ever removed, whatever else the folder holds
@@ -24,19 +25,23 @@ _USE_RESOLUTION_SECONDS = 3600  # marking every read would cost a write for each
 _WRITABLE_BY_OTHERS = 0o022
 
 _bytes_until_trim: dict[Path, int] = {}
+_in_use: dict[Path, int] = {}
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("WARPLOOM_CACHE"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "warploom"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "warploom"
+    except RuntimeError:
+        raise WarploomError("this user has no home folder; set WARPLOOM_CACHE to a folder for the cache") from None
 
 
 def digest(*parts: str | bytes) -> str:
     """A key that changes when any part does."""
     state = hashlib.sha256()
     for part in parts:
-        content = part.encode() if isinstance(part, str) else part
+        content = part.encode(errors="surrogateescape") if isinstance(part, str) else part
         state.update(len(content).to_bytes(8, "little"))
         state.update(content)
     return state.hexdigest()[:32]
@@ -51,9 +56,10 @@ def cached(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
         if (content := _read(path)) is None:
             content = build()
             try:
-                _write(path, content)
+                if len(content) <= _limit_bytes():
+                    _write(path, content)
             except OSError as error:
-                _warn_once(_unwritable(error.strerror))
+                _warn_once(_unwritable(error))
     return content
 
 
@@ -62,10 +68,21 @@ def holds(kind: str, key: str) -> bool:
 
 
 def cached_path(kind: str, key: str, build: Callable[[], bytes]) -> Path:
-    """Like `cached`, for what must be a file and does not mind a checksum at its end, such as a shared library."""
-    content, path = cached(kind, key, build), _entry_path(kind, key)
-    if _read(path) != content:
-        raise WarploomError(_unwritable(f"the {kind} must be kept there"))
+    """Like `cached`, for code that must be a file and does not mind a checksum at its end, such as a shared library.
+
+    The file stays while this process lives, however small the cache's limit is.
+    """
+    path = _entry_path(kind, key)
+    if not _keep(path):
+        with _one_builder(path):
+            if not _keep(path):
+                content = build()
+                try:
+                    _write(path, content, keep=True)
+                except OSError as error:
+                    raise WarploomError(_unwritable(error)) from error
+    if os.statvfs(path).f_flag & os.ST_NOEXEC:
+        raise WarploomError(f"no code may run from {cache_folder()} (noexec); set WARPLOOM_CACHE to another folder")
     return path
 
 
@@ -98,6 +115,34 @@ def _read(path: Path) -> bytes | None:
     return content
 
 
+def _keep(path: Path) -> bool:
+    """Whether the entry is whole. If so, no run removes it from now on."""
+    with suppress(OSError):
+        _mark_in_use(path, path)
+    return _read(path) is not None
+
+
+def _mark_in_use(path: Path, file: Path | str) -> None:
+    """The mark is a shared lock, on a descriptor that stays open."""
+    descriptor = os.open(file, os.O_RDONLY)
+    with suppress(OSError):  # some file systems have no locks
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+    if path in _in_use:
+        os.close(_in_use[path])
+    _in_use[path] = descriptor
+
+
+def _remove_unless_in_use(path: Path) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError) or path in _in_use:
+                return False
+        path.unlink()
+    return True
+
+
 @contextmanager
 def _one_builder(path: Path) -> Iterator[None]:
     """Makes runs that start together wait for one build. Entries are whole without it, so it may fail."""
@@ -116,13 +161,15 @@ def _one_builder(path: Path) -> Iterator[None]:
             os.close(lock)
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, content: bytes, keep: bool = False) -> None:
     import tempfile
 
     _make_room(len(content))
     descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=_SUFFIX)
     try:
         with open(descriptor, "wb") as file:
+            if keep:
+                _mark_in_use(path, partial)
             file.writelines((content, _checksum(path, content)))
         os.replace(partial, path)
     finally:
@@ -143,8 +190,8 @@ def _make_room(needed: int) -> None:
         for _, size, path in sorted(entries):
             if excess <= 0:
                 break
-            path.unlink(missing_ok=True)
-            excess -= size
+            if size and _remove_unless_in_use(path):  # an empty file is a lock, or is about to be written
+                excess -= size
     _bytes_until_trim[folder] -= needed
 
 
@@ -155,8 +202,9 @@ def _limit_bytes() -> int:
     return int(chosen) << 20
 
 
-def _unwritable(cause: str | None) -> str:
-    return f"cannot write to the cache folder {cache_folder()} ({cause}); set WARPLOOM_CACHE to another folder"
+def _unwritable(error: OSError) -> str:
+    cause = shortage(error) or f"{error.strerror}; set WARPLOOM_CACHE to another folder"
+    return f"cannot write to the cache folder {cache_folder()}: {cause}"
 
 
 @cache

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from warploom.errors import InputError
+from warploom.limits import shortage
 
 MAX_SETTINGS_BYTES = 1 << 20  # for what people write: descriptions, plans, suppressions and policies
 MAX_DATA_BYTES = 1 << 30  # for what tools write: PTX, statistics and lists of traces
@@ -35,7 +36,7 @@ def open_input(path: Path, pipe_too: bool = False) -> Iterator[BinaryIO]:
                 raise InputError(f"cannot read {path}: it is not a regular file")
             yield file
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(f"cannot read {path}: {shortage(error) or error.strerror}") from error
 
 
 def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:

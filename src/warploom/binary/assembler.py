@@ -7,6 +7,7 @@ from pathlib import Path
 from warploom.binary.targets import Target
 from warploom.cache import cached, digest
 from warploom.errors import InputError
+from warploom.limits import limits_note
 from warploom.toolkit import tool_path
 
 OLDEST_ASSEMBLED_CAPABILITY = 75
@@ -21,7 +22,9 @@ _CODE_OPTION = re.compile(
 def assemble(ptx: bytes, target: Target, origin: str, options: str = "") -> bytes:
     # Functions are compiled on all cores, to the same code.
     arguments = [f"--gpu-name={target}", "--split-compile=0", *" ".join(_CODE_OPTION.findall(options)).split()]
-    return _make_cubin("ptxas", arguments, {"in.ptx": ptx}, f"{origin}: ptxas cannot assemble the PTX for {target}")
+    # ptxas refuses any byte past ASCII, even in a comment. An octal escape suits both comments and strings.
+    inputs = {"in.ptx": ptx if ptx.isascii() else re.sub(rb"[\x80-\xff]", lambda byte: b"\\%o" % ord(byte[0]), ptx)}
+    return _make_cubin("ptxas", arguments, inputs, f"{origin}: ptxas cannot assemble the PTX for {target}")
 
 
 def link(files: Sequence[tuple[str, bytes]], target: Target) -> bytes:
@@ -45,7 +48,7 @@ def _make_cubin(name: str, arguments: list[str], inputs: dict[str, bytes], failu
             if done.returncode:
                 complaints = [line for line in done.stderr.splitlines() if "warning" not in line]
                 first = " ".join(complaints[0].split()) if complaints else f"exit status {done.returncode}"
-                raise InputError(f"{failure}: {first.removeprefix(f'{name} ').removeprefix('in.ptx, ')}")
+                raise InputError(f"{failure}: {first.removeprefix(f'{name} ').removeprefix('in.ptx, ')}{limits_note()}")
             return Path(folder, "out.cubin").read_bytes()
 
     return cached("cubin", digest(*inputs, *inputs.values(), name, *arguments, str(tool.stat().st_size)), build)

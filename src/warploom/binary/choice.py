@@ -6,6 +6,7 @@ from functools import cached_property
 
 from warploom.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY, assemble, link
 from warploom.binary.image import Image, ImageKind
+from warploom.binary.origins import is_nvidia_library
 from warploom.binary.targets import ARCHITECTURE_SPECIFIC, Target
 from warploom.errors import UnsupportedError
 
@@ -107,12 +108,15 @@ def _best(images: Iterable[Image], kind: ImageKind) -> Image | None:
 
 
 def _fix(images: Sequence[Image], capability: int, isa: str, limit: int | None) -> str:
+    can_rebuild = not (images and is_nvidia_library(images[0].origin))
     if _usable_code(images, capability, "auto", limit):
-        return f"leave out --isa {isa}, or rebuild with -arch=sm_{limit or capability}"
+        return f"leave out --isa {isa}" + f", or rebuild with -arch=sm_{limit or capability}" * can_rebuild
     for enough in sorted({image.target.capability for image in images}):
         if _usable_code(images, capability, isa, enough):
             return f"use --max-capability {enough}"
     if _usable_code(images, capability, "auto", None):
         return f"leave out --isa {isa} and --max-capability"
+    if not can_rebuild:
+        return "choose a matching GPU with --gpu, or install a release of the library that has code for this one"
     rebuild = f"rebuild with -arch=sm_{min(limit or capability, capability)}"
     return f"{rebuild}, or choose a matching GPU with --gpu" if images else rebuild

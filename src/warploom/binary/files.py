@@ -13,6 +13,7 @@ from warploom.binary.image import Image, ImageKind, with_units
 from warploom.binary.modules import ELF_MAGIC, read_images
 from warploom.binary.names import printable
 from warploom.errors import InputError
+from warploom.inputs import open_input
 
 _ELF_MACHINE = slice(18, 20)
 _PADDING = re.compile(rb"\0*")
@@ -65,15 +66,11 @@ def read_file(path: Path, unlinked_too: bool = False) -> DeviceFile:
 
 
 def _map(path: Path) -> memoryview:
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: not a regular file")
-        with path.open("rb") as file:
+    with open_input(path) as file:
+        try:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"{path}: the file is empty") from error
+        except ValueError as error:
+            raise InputError(f"{path}: the file is empty") from error
 
 
 def _is_host_elf(data: memoryview) -> bool:

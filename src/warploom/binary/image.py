@@ -1,6 +1,7 @@
 """One piece of device code, read from its file only when asked for."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum
@@ -10,6 +11,7 @@ from warploom.cache import digest
 from warploom.errors import InputError
 
 MAX_IMAGE_BYTES = 1 << 30
+_MAX_PTX_HEADER_BYTES = 16 << 20  # only comments and .version come before .target
 _LZ4_MAX_RATIO = 255
 _ZSTD_PIECE_BYTES = 32 << 20
 
@@ -99,6 +101,7 @@ def with_units(linked: Sequence[Image], units: Iterable[Sequence[Image]]) -> lis
 
 def ptx_image(text: bytes | memoryview, origin: str) -> Image:
     """PTX that is in no container."""
-    if not (match := _PTX_TARGET.search(text)):
+    text = text[len(BOM_UTF8) :] if text[: len(BOM_UTF8)] == BOM_UTF8 else text
+    if not (match := _PTX_TARGET.search(text, 0, _MAX_PTX_HEADER_BYTES)):
         raise InputError(f"{origin}: not an ELF file, an archive or a fat binary, nor PTX with a .target line")
     return Image(ImageKind.PTX, Target.parse(match[1].decode()), origin, memoryview(text), len(text))

@@ -6,14 +6,17 @@ import select
 import signal
 import socket
 import subprocess
+import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from warploom.cli.output import TICK_SECONDS, Output
 from warploom.cli.statuses import CANNOT_RUN, CANNOT_SIMULATE, NOT_FOUND
 from warploom.device.settings import Settings
+from warploom.limits import limits_note, shortage
 from warploom.processes import die_with_parent
 from warploom.shim.library import program_environment, refuse_static_program
 from warploom.shim.protocol import accept, listen
@@ -55,6 +58,8 @@ class Launcher:
                 command, executable=executable, env=environment, close_fds=False, preexec_fn=prepare_program
             )
         except OSError as error:
+            if shortage(error):
+                raise
             hint = f"; did you mean ./{executable}?" if "/" not in executable and os.path.isfile(executable) else ""
             self._output.show(Message(f"cannot run {executable}: {error.strerror}{hint}", failure=True))
             return NOT_FOUND if error.errno == errno.ENOENT else CANNOT_RUN
@@ -79,7 +84,7 @@ class Launcher:
         while (status := program.poll()) is None or self._simulators:
             if status is not None and status < 0 and -status not in CRASH_SIGNALS:
                 self._kill_simulators()
-            for ready in select.select([child_ended, self._listener, *self._simulators], [], [], TICK_SECONDS)[0]:
+            for ready in _readable([child_ended, self._listener, *self._simulators]):
                 if ready is child_ended:
                     child_ended.recv(256)
                 elif ready is self._listener:
@@ -119,8 +124,10 @@ class Launcher:
         reports.close()
         status = os.waitstatus_to_exitcode(os.waitpid(self._simulators.pop(reports), 0)[1])
         self._output.show(Progress("", None))
+        if status > 0:  # native code gave up, as the loader does when it has no memory
+            self._output.show(Message(f"the simulator ended with status {status}{limits_note()}", failure=True))
         if status < 0 and not self._killing:
-            hint = "; the host may have run out of memory" if status == -signal.SIGKILL else ""
+            hint = "; the host may have run out of memory" if status == -signal.SIGKILL else limits_note()
             self._output.show(Message(f"the simulator died: {signal.strsignal(-status)}{hint}", failure=True))
 
     def _kill_simulators(self) -> None:
@@ -145,6 +152,7 @@ class Launcher:
             die_with_parent()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            _report_uncaught_errors(reports)
             for inherited in self._listener, *self._simulators:
                 inherited.close()
             with suppress(ConnectionError):
@@ -153,3 +161,25 @@ class Launcher:
             report_failure(reports, error)
         finally:
             os._exit(0)
+
+
+def _readable(channels: Sequence[socket.socket]) -> list[socket.socket]:
+    """`select` would refuse a descriptor past 1,023, which a parent with many open files can lead to."""
+    events = select.poll()
+    for channel in channels:
+        events.register(channel, select.POLLIN)
+    ready = dict(events.poll(TICK_SECONDS * 1000))
+    return [channel for channel in channels if channel.fileno() in ready]
+
+
+def _report_uncaught_errors(reports: socket.socket) -> None:
+    """A thread that dies, even before its function starts, would leave the others waiting for it."""
+
+    def end(uncaught: Any) -> None:
+        try:
+            report_failure(reports, uncaught.exc_value)
+        finally:
+            os._exit(0)
+
+    threading.excepthook = end
+    sys.unraisablehook = lambda uncaught: (end if shortage(uncaught.exc_value) else sys.__unraisablehook__)(uncaught)

@@ -1,14 +1,16 @@
 """The `warploom` command: picks a subcommand, and turns errors into one line."""
 
+import _thread
 import gc
 import signal
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from importlib import import_module
 
 from warploom import __version__
-from warploom.cli.statuses import BAD_INPUT
+from warploom.cli.statuses import BAD_INPUT, CANNOT_SIMULATE
 from warploom.errors import WarploomError
+from warploom.limits import shortage
 from warploom.processes import die_of
 
 # Each is a module of this package, with add_arguments(parser) and main(arguments).
@@ -24,12 +26,11 @@ COMMANDS = {
     "capture": "save launches of a program that runs on a real GPU",
     "calibrate": "measure this machine's GPU and write its description",
 }
+_THREAD_STACK_BYTES = 8 << 20  # by default it follows `ulimit -s`, which may be too small for LLVM, or vast
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # collecting while modules are imported would take a tenth of a short run
 
 
-def main(words: list[str] | None = None) -> int:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    words = sys.argv[1:] if words is None else words
+def _parse(words: list[str]) -> Namespace:
     parser = ArgumentParser(prog="warploom", description="A GPU simulator that runs unmodified CUDA programs.")
     parser.add_argument("--version", action="version", version=f"warploom {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -37,8 +38,14 @@ def main(words: list[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
             import_module(f"warploom.cli.{name}").add_arguments(command)
-    arguments = parser.parse_args(words)
+    return parser.parse_args(words)
+
+
+def main(words: list[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _thread.stack_size(_THREAD_STACK_BYTES)
     try:
+        arguments = _parse(sys.argv[1:] if words is None else words)
         return int(import_module(f"warploom.cli.{arguments.command}").main(arguments))
     except WarploomError as error:
         print(f"warploom: {error}", file=sys.stderr)
@@ -47,3 +54,8 @@ def main(words: list[str] | None = None) -> int:
         die_of(signal.SIGINT)
     except BrokenPipeError:
         die_of(signal.SIGPIPE)
+    except Exception as error:
+        if not (cause := shortage(error)):
+            raise
+        print(f"warploom: {cause}", file=sys.stderr)
+        return CANNOT_SIMULATE

@@ -9,7 +9,7 @@ from warploom.cuda.program import Program
 from warploom.device.allocations import Allocation
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.pages import SHARED_FILE_NAME
+from warploom.memory.shared_file import is_shared_file
 from warploom.sizes import round_up
 
 
@@ -35,9 +35,7 @@ class SharedPages:
     def share(self, registration: Allocation) -> None:
         start, end = _pages_of(registration)
         mappings = list(mappings_within(self._program.pid, start, end))
-        if any(
-            mapping.is_shared and not mapping.path.startswith(f"/memfd:{SHARED_FILE_NAME} ") for mapping in mappings
-        ):
+        if any(mapping.is_shared and not is_shared_file(mapping.path) for mapping in mappings):
             window = self._map_file(mappings, start, end)
             self._in_files.add(registration)
         else:

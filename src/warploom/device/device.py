@@ -19,6 +19,7 @@ from warploom.device.status import require
 from warploom.device.streams import Event, Stream, Streams
 from warploom.device.transfers import Copy, Extent, Region
 from warploom.gpus import Gpu
+from warploom.inputs import read_bytes
 from warploom.memory.arena import DeviceMemory
 from warploom.program.module import Dim3
 from warploom.results.findings import Finding
@@ -65,7 +66,7 @@ class Device:
         """Loads PTX, a cubin or a fat binary, from a path or from its bytes."""
         if isinstance(code, bytes):
             return self.load_images(read_images(code, "the module"))
-        return self.load_images(read_images(Path(code).read_bytes(), os.fspath(code)))
+        return self.load_images(read_images(read_bytes(Path(code)), os.fspath(code)))
 
     def load_images(self, images: Sequence[Image]) -> Module:
         return self.adopt(Module(images, self.space.memory, self.settings, self.observer))

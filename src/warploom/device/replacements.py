@@ -12,6 +12,7 @@ from warploom.binary.demangle import demangle
 from warploom.binary.targets import Target
 from warploom.engine.loader import LinkedKernel
 from warploom.errors import InputError
+from warploom.inputs import read_text
 from warploom.program.module import Module
 from warploom.program.spelling import is_ptxplus
 
@@ -43,10 +44,7 @@ def read_replacements(paths: Sequence[Path]) -> tuple[Replacement, ...]:
         from warploom.program.printer import TAG_COMMENT
         from warploom.ptx.parser import parse_modules
 
-        try:
-            text = path.read_text("utf-8-sig", errors="replace")
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from error
+        text = read_text(path, errors="replace")
         modules = parse_modules(text, str(path))
         if not any(module.kernel_names for module in modules):
             raise InputError(f"{path}: holds no kernel")

@@ -23,21 +23,24 @@ from warploom.sizes import round_up
 
 _RECORDED, _HAPPENED = range(2)
 _STAMPS_BYTES = 16
+_IN_A_SEGMENT = 1 << 32
 
 
 class Export(NamedTuple):
     """Where another simulator finds some bytes."""
 
     simulator: int
-    file: int
-    inode: int
+    file: int  # its descriptor there, or _IN_A_SEGMENT
+    identity: int  # the file's inode, or the segment's number
     offset: int
     size: int
 
     @staticmethod
     def of(memory: DeviceMemory, shared_address: int, size: int) -> "Export":
-        file = memory.pages.shared_file
-        return Export(os.getpid(), file, os.fstat(file).st_ino, shared_address - SHARED_BASE, size)
+        shared, place = memory.pages.shared_file, (shared_address - SHARED_BASE, size)
+        if shared.segment is None:
+            return Export(os.getpid(), shared.descriptor, os.fstat(shared.descriptor).st_ino, *place)
+        return Export(os.getpid(), _IN_A_SEGMENT, shared.segment, *place)
 
     def check(self) -> None:
         require(self.simulator and 0 < self.size <= SHARED_BYTES - self.offset, "it is not a handle")
@@ -47,7 +50,10 @@ class Export(NamedTuple):
         """Shows the pages that hold the bytes at `window`, and returns the bytes' address."""
         path, lead = f"/proc/{self.simulator}/fd/{self.file}", self.offset % page_bytes
         with suppress(OSError):
-            if os.stat(path).st_ino == self.inode:
+            if self.file == _IN_A_SEGMENT:
+                memory.pages.map_segment(window, self.span(page_bytes), self.identity, self.offset - lead)
+                return window + lead
+            if os.stat(path).st_ino == self.identity:
                 with open(path, "r+b", buffering=0) as file:
                     memory.pages.map_file(window, self.span(page_bytes), file.fileno(), self.offset - lead)
                 return window + lead

@@ -1,5 +1,6 @@
 """Reads a GPU description, what it extends, and the user's overrides."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import Field, fields, is_dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias, get_origin
 from warploom.errors import InputError
 from warploom.gpus.description import Gpu
 from warploom.gpus.rules import check_rules
-from warploom.inputs import parse_toml
+from warploom.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, parse_toml, read_bytes
 from warploom.inputs import read_toml as read_toml
 
 Settings: TypeAlias = dict[str, Any]  # by dotted key
@@ -53,26 +54,30 @@ def nearest_in_capability(capability: int) -> str:
     return min(distances, key=distances.__getitem__)
 
 
+def description_files(name_or_path: str) -> list[Path]:
+    """Each file in a description's chain of `extends`, oldest first."""
+    return [Path(origin) for origin, _ in _layers(_locate(name_or_path, Path()))]
+
+
 def gpgpusim_config_of(name_or_path: str) -> Path | None:
     """The gpgpusim.config that a description is, or extends."""
     if name_or_path.lower() in gpu_names():
         return None
-    paths = (Path(origin) for origin, _ in _layers(_locate(name_or_path, Path())))
-    return next((path for path in paths if path.suffix.lower() == GPGPUSIM_SUFFIX), None)
+    return next((path for path in description_files(name_or_path) if path.suffix.lower() == GPGPUSIM_SUFFIX), None)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message that suggests what was meant."""
     from difflib import SequenceMatcher
 
-    best = max(known, key=lambda candidate: SequenceMatcher(None, word.lower(), candidate.lower()).ratio())
+    best = max(known, key=lambda candidate: SequenceMatcher(None, word[:100].lower(), candidate.lower()).ratio())
     return f"; the nearest is {best}"
 
 
 def _locate(name: str, folder: Path) -> Path:
     if name.lower() in gpu_names():
         return DESCRIPTIONS / f"{name.lower()}.toml"
-    if (folder / name).is_file():
+    if os.path.isfile(folder / name):  # unlike Path's, this takes a name of any length
         return (folder / name).resolve()
     raise InputError(f"{name} is neither a file nor a built-in GPU ({', '.join(gpu_names())})")
 
@@ -81,6 +86,8 @@ def _layers(path: Path, descendants: tuple[Path, ...] = ()) -> Iterator[tuple[st
     """The settings of each file in the chain of `extends`, oldest first."""
     if path in descendants:
         raise InputError(f"{path} extends itself: {' -> '.join(each.name for each in (*descendants, path))}")
+    if len(descendants) > MAX_DEPTH:
+        raise InputError(f"{descendants[0]} extends a chain of more than {MAX_DEPTH} files")
     if path.suffix.lower() == GPGPUSIM_SUFFIX:
         from warploom.gpus.gpgpusim import import_config
 
@@ -143,7 +150,7 @@ def _answer_limits(key: str, usual: Any) -> Mapping[str, Any]:
 
 
 def _checked(origin: str, key: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
-    if kind is float and type(value) is int:
+    if kind is float and type(value) is int and value.bit_length() < 64:
         value = float(value)
     items = value if type(value) is tuple else (value,)
     if type(value) is not kind or (kind is tuple and any(type(item) is not int for item in items)):
@@ -154,7 +161,8 @@ def _checked(origin: str, key: str, value: Any, kind: Any, limits: Mapping[str, 
         rule = "between {:,} and {:,}".format(*limits["range"])
     elif "or_file" in limits and value.endswith(".py"):
         path = (Path() if origin.startswith("--set") else Path(origin).parent) / value
-        if path.is_file():
+        if os.path.isfile(path):
+            read_bytes(path, MAX_SETTINGS_BYTES)  # a policy that cannot be read is refused before the program starts
             return str(path.resolve())
         rule = "a file that exists"
     elif "choices" in limits and value not in limits["choices"]:

@@ -6,12 +6,13 @@ import os
 import threading
 
 from warploom.errors import OutOfMemoryError, WarploomError
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_BASE, SHARED_BYTES, Zone
+from warploom.limits import ADDRESSES, in_force, is_limited
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_BASE, Zone
 from warploom.memory.ranges import FreeRanges
+from warploom.memory.shared_file import SharedFile, map_segment
 from warploom.native.records import LAZY_MAPPING, MAP_NORESERVE
 from warploom.sizes import round_up
 
-SHARED_FILE_NAME = "warploom"
 _MAP_FIXED = 0x10
 # A huge host page is quicker to touch, but one write makes all of it resident. This bounds what that can waste.
 HUGE_PAGE_BUDGET_BYTES = 512 << 20
@@ -27,9 +28,14 @@ _libc.madvise.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
 def reserve(address: int, size: int) -> int:
     """Zeroed memory at a fixed address, which costs nothing until it is touched."""
     if _libc.mmap(address, size, _READ_WRITE, LAZY_MAPPING, -1, 0) != address:
-        raise WarploomError(f"cannot reserve {size >> 40} TiB of addresses; lift any `ulimit -v` or overcommit limit")
+        raise _no_addresses(size)
     _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
     return address
+
+
+def _no_addresses(size: int) -> WarploomError:
+    limit = in_force(ADDRESSES) or "this system's limits, such as vm.overcommit_memory = 2"
+    return WarploomError(f"this kind of run reserves {size >> 40} TiB of addresses, which it cannot under {limit}")
 
 
 def discard(address: int, size: int) -> None:
@@ -65,11 +71,11 @@ class Pages:
     """Released pages stay accessible to the host, so that a kernel racing with a free cannot crash the simulator."""
 
     def __init__(self) -> None:
-        if _libc.mmap(ARENA_BASE, ARENA_BYTES, 0, LAZY_MAPPING, -1, 0) != ARENA_BASE:
-            raise WarploomError("cannot reserve 1 TiB of addresses for device memory; lift any `ulimit -v`")
+        # The system places nothing this far from its other mappings, so a run can do without the reservation.
+        if not is_limited(ADDRESSES) and _libc.mmap(ARENA_BASE, ARENA_BYTES, 0, LAZY_MAPPING, -1, 0) != ARENA_BASE:
+            raise _no_addresses(ARENA_BYTES)
         self.bytes = memoryview((ctypes.c_char * ARENA_BYTES).from_address(ARENA_BASE)).cast("B")
-        self.shared_file = os.memfd_create(SHARED_FILE_NAME)  # offset 0 is SHARED_BASE
-        os.ftruncate(self.shared_file, SHARED_BYTES)
+        self.shared_file = SharedFile()
         self._free = {zone: FreeRanges(zone.value[0], zone.value[1] - zone.value[0]) for zone in Zone}
         self._huge_runs: set[int] = set()
         self._huge_bytes = 0
@@ -117,16 +123,26 @@ class Pages:
             self._free[zone].give_back(address, size + PAGE_BYTES)
 
     def map_private(self, address: int, size: int) -> None:
-        self._map(address, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        self._map(address, size, LAZY_MAPPING, -1, 0)
         _libc.madvise(address, size, mmap.MADV_NOHUGEPAGE)
         self._aliases.pop(address, None)
 
     def map_shared(self, address: int, size: int, original: int) -> None:
         """Makes `address` show the shared memory at `original`."""
-        self.map_file(address, size, self.shared_file, original - SHARED_BASE)
+        if self.shared_file.segment is None:
+            self.map_file(address, size, self.shared_file.descriptor, original - SHARED_BASE)
+        else:
+            self.map_segment(address, size, self.shared_file.segment, original - SHARED_BASE)
 
     def map_file(self, address: int, size: int, file: int, offset: int) -> None:
         self._map(address, size, mmap.MAP_SHARED, file, offset)
+        self._note_alias(address, size)
+
+    def map_segment(self, address: int, size: int, segment: int, offset: int) -> None:
+        map_segment(address, size, segment, offset)
+        self._note_alias(address, size)
+
+    def _note_alias(self, address: int, size: int) -> None:
         if address < SHARED_BASE:
             self._aliases[address] = size
 
@@ -142,6 +158,8 @@ class Pages:
 
     def _map(self, address: int, size: int, flags: int, file: int, offset: int) -> None:
         if _libc.mmap(address, size, _READ_WRITE, flags | _MAP_FIXED | MAP_NORESERVE, file, offset) != address:
+            if is_limited(ADDRESSES):  # a GPU would have had room, so the program must not be told that it is full
+                raise MemoryError
             raise OutOfMemoryError(f"the host cannot map {size:,} bytes: {os.strerror(ctypes.get_errno())}")
 
 

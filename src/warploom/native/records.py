@@ -20,6 +20,7 @@ from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, get_args,
 
 import numpy as np
 
+from warploom.limits import DATA, is_limited
 from warploom.sizes import round_up
 
 T = TypeVar("T")
@@ -37,7 +38,9 @@ Ref = Annotated[T, "pointer"]
 CACHE_LINE_BYTES = 64
 _MAP_FROM_BYTES = 1 << 16
 MAP_NORESERVE = 0x4000  # Python 3.11 lacks it
-LAZY_MAPPING = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
+# `ulimit -d` counts a mapping in full however little of it is touched, unless it is marked as a stack.
+_MAP_GROWSDOWN = 0x100 if is_limited(DATA) else 0
+LAZY_MAPPING = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE | _MAP_GROWSDOWN
 
 
 @dataclass(frozen=True)

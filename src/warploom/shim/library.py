@@ -42,7 +42,8 @@ def library_folder() -> Path:
     """Where the shim is, under all its names."""
     generated = _generated_files()
     sources = [path.read_bytes() for path in sorted(SOURCES.iterdir())]
-    key = digest(*generated.values(), *sources, Path(__file__).read_bytes())
+    libc_version = os.confstr("CS_GNU_LIBC_VERSION") or ""  # machines of different ages may share a home folder
+    key = digest(*generated.values(), *sources, Path(__file__).read_bytes(), libc_version)
     shim = cached_path("shim", key, lambda: _build_shim(generated))
     targets = dict.fromkeys(LIBRARY_NAMES, shim)
     for library in LIBRARIES:

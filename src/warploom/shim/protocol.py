@@ -8,8 +8,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 GREETING = struct.Struct("5Q")
-REQUEST = struct.Struct("iI216s")  # the entry point; a deferred call's number; the frame
-REPLAY, LEAVE = -1, -2  # requests that are not entry points
+WELCOME = struct.Struct("2i")  # the simulator's process; its System V segment, or -1. The shared file comes with it.
+REQUEST = struct.Struct("iI216s")  # the entry point; the number of the thread, or of a deferred call; the frame
+REPLAY, LEAVE, END_THREAD = -1, -2, -3  # requests that are not entry points
 ENTRY_BYTES = 16
 
 COMMAND = struct.Struct("5Q")

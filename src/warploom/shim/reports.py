@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from warploom.device.settings import Observer
 from warploom.device.status import DeviceError
 from warploom.errors import FaultKind, KernelFault, WarploomError
+from warploom.limits import limits_note, shortage
 from warploom.results.findings import Finding
 from warploom.results.profiles import KernelProfile
 from warploom.results.records import KernelRecord
@@ -51,10 +52,11 @@ class Reporter(Observer):
         if len(packet) <= MAX_REPORT_BYTES:
             self._channel.send(packet)
             return
-        with open(os.memfd_create("report"), "wb") as file:  # too large for a packet
-            file.write(packet)
-            file.flush()
-            socket.send_fds(self._channel, [b" "], [file.fileno()])
+        reading_end, writing_end = os.pipe()  # for what is too large for a packet
+        with open(writing_end, "wb") as pipe:
+            with open(reading_end, "rb"):
+                socket.send_fds(self._channel, [b" "], [reading_end])
+            pipe.write(packet)
 
     def kernel_profiled(self, profile: KernelProfile) -> None:
         self.send(profile)
@@ -100,12 +102,15 @@ class Reporter(Observer):
             self._program.print(output)
 
 
-def report_failure(channel: socket.socket, error: Exception) -> None:
+def report_failure(channel: socket.socket, error: BaseException) -> None:
     if isinstance(error, ConnectionError):  # the program has gone, and this process is about to
         return
+    if cause := shortage(error):  # the simulator may now lack a thread that others would wait for
+        channel.send(pickle.dumps(Message(cause, failure=True)))
+        os._exit(0)
     text = "" if isinstance(error, KernelFault) and error.is_reported else str(error)
     if not isinstance(error, WarploomError):
-        text = "internal error\n" + "".join(traceback.format_exception(error))
+        text = f"internal error{limits_note()}\n" + "".join(traceback.format_exception(error))
     # A fault that hardware has too is a faithful result, and the program's to handle. A deadlock hangs a real GPU.
     faithful = isinstance(error, DeviceError) or (isinstance(error, KernelFault) and error.kind != FaultKind.DEADLOCK)
     channel.send(pickle.dumps(Message(text[:MAX_TEXT_LETTERS], failure=not faithful)))
@@ -116,6 +121,5 @@ def receive(channel: socket.socket) -> Report | None:
     packet, descriptors, _, _ = socket.recv_fds(channel, MAX_REPORT_BYTES, 1)
     for descriptor in descriptors:
         with open(descriptor, "rb") as file:
-            file.seek(0)
             packet = file.read()
     return pickle.loads(packet) if packet else None

@@ -5,6 +5,7 @@ import select
 import socket
 import struct
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,18 @@ from warploom.libraries import declare_if_library_call
 from warploom.native.activity import current_activity
 from warploom.shim.library import entry_names
 from warploom.shim.program import RemoteProgram
-from warploom.shim.protocol import GREETING, LEAVE, REPLAY, REQUEST, Connection, Greeting, accept, listen
+from warploom.shim.protocol import (
+    END_THREAD,
+    GREETING,
+    LEAVE,
+    REPLAY,
+    REQUEST,
+    WELCOME,
+    Connection,
+    Greeting,
+    accept,
+    listen,
+)
 from warploom.shim.reports import Progress, Reporter
 
 PROGRESS_MILLISECONDS = 200
@@ -34,12 +46,15 @@ class Simulator:
         self._program = RemoteProgram(pid, Connection(service), greeting)
         self._reporter = Reporter(reports, self._program, number)
         self._process = Process(self._program, settings, self._reporter, program_name(pid), greeting.forked)
+        self._threads: dict[int, Thread] = defaultdict(lambda: Thread(self._process))  # by the shim's numbers
         self._has_left = False
 
     def serve(self, socket_name: str, show_progress: bool) -> None:
-        """Returns when the program's process has gone. Each of its threads gets a thread here."""
+        """Returns when the program's process has gone. Each of its connections gets a thread here."""
         listener = listen(socket_name, os.getpid())
-        socket.send_fds(self._service, [struct.pack("i", os.getpid())], [self._process.space.memory.pages.shared_file])
+        shared = self._process.space.memory.pages.shared_file
+        welcome = WELCOME.pack(os.getpid(), -1 if shared.segment is None else shared.segment)
+        socket.send_fds(self._service, [welcome], [shared.descriptor])
         events = select.poll()
         events.register(listener, select.POLLIN)
         events.register(self._service, select.POLLRDHUP)
@@ -64,14 +79,16 @@ class Simulator:
 
     def _answer_calls(self, channel: socket.socket) -> None:
         connection = self._program.caller.connection = Connection(channel)
-        thread = Thread(self._process)
         with channel, suppress(ConnectionError):
             while len(request := channel.recv(REQUEST.size, socket.MSG_WAITALL)) == REQUEST.size:
-                entry, _, frame = REQUEST.unpack(request)
+                entry, number, frame = REQUEST.unpack(request)
+                thread = self._threads[number]
                 if entry == REPLAY:
                     self._replay(thread, *struct.unpack_from("2Q", frame))
                 elif entry == LEAVE:
                     self._finish_work()
+                elif entry == END_THREAD:
+                    del self._threads[number]
                 self._reporter.calls += 1
                 try:
                     status = _call(entry).run(thread, frame) if entry >= 0 else 0

@@ -3,6 +3,8 @@
 import lzma
 import struct
 from dataclasses import dataclass, field
+from functools import partial
+from io import TextIOWrapper
 from itertools import accumulate
 from math import prod
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from warploom.errors import InputError
+from warploom.inputs import open_input
 from warploom.memory.layout import ARENA_BASE
 from warploom.program.module import Dim3
 from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
@@ -22,6 +25,7 @@ NEWEST_VERSION = 5
 MAX_WARPS = 1 << 28
 _WINDOW_BYTES = 1 << 24
 _GLOBAL_BYTES = 1 << 38  # traced addresses are folded into this much of the arena
+MAX_LINE_LETTERS = 1 << 20
 _REMEMBERED_LINES = 1 << 16
 _STEP = struct.Struct("<iIii")
 _LAST_STEP = _STEP.pack(END, 0, 0, 0)
@@ -141,9 +145,12 @@ def read_trace(path: Path, steps: IO[bytes]) -> Trace:
     header: dict[str, str] = {}
     reader, number = None, 0
     try:
-        opener: Any = lzma.open if path.suffix == ".xz" else open
-        with opener(path, "rt", encoding="utf-8-sig") as lines:
-            for number, line in enumerate(map(str.strip, lines), 1):  # noqa: B007
+        with open_input(path, pipe_too=True) as file:
+            text = TextIOWrapper(lzma.open(file) if path.suffix == ".xz" else file, "utf-8-sig")  # noqa: SIM115
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE_LETTERS), ""), 1):  # noqa: B007
+                if len(line) == MAX_LINE_LETTERS:
+                    raise ValueError(f"the line is past the limit of {MAX_LINE_LETTERS:,} characters")
+                line = line.strip()
                 if not reader and line.startswith("-"):
                     name, _, value = line[1:].partition("=")
                     header[name.strip()] = value.strip()
@@ -151,11 +158,9 @@ def read_trace(path: Path, steps: IO[bytes]) -> Trace:
                     reader = reader or _Reader(header, steps)
                     reader.take(line)
         return (reader or _Reader(header, steps)).finish()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     except KeyError as error:
         raise InputError(f"{path} is not an Accel-Sim trace: its header has no -{error.args[0]}") from error
     except (IndexError, AttributeError) as error:
         raise InputError(f"{path}:{number}: the line is cut short, or out of place") from error
-    except (ValueError, EOFError, lzma.LZMAError, struct.error) as error:
+    except (ValueError, OverflowError, EOFError, lzma.LZMAError, struct.error) as error:
         raise InputError(f"{path}:{number}: {error}") from error

@@ -18,6 +18,7 @@ from warploom.errors import InputError
 from warploom.gpus import Gpu
 from warploom.gpus.occupancy import blocks_per_sm
 from warploom.handlers.handler import Half
+from warploom.inputs import read_text
 from warploom.memory.arena import DeviceMemory
 from warploom.native.activity import busy
 from warploom.native.functions import compiled
@@ -80,10 +81,7 @@ def _time(
 
 def trace_files(listing: Path) -> list[Path]:
     """Its other lines are copies, which take no part in a launch's cycles."""
-    try:
-        lines = [line.strip() for line in listing.read_text("utf-8-sig").splitlines()]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {listing} as a list of traces: {error}") from error
+    lines = [line.strip() for line in read_text(listing).splitlines()]
     if files := [listing.parent / line for line in lines if line.startswith("kernel")]:
         return files
     raise InputError(f"{listing} names no kernel trace, such as kernel-1.traceg")

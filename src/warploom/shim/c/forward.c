@@ -15,16 +15,15 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { FAILURE_STATUS = 125 };
-enum { REPLAY = -1, LEAVE = -2 };  // requests that are not entry points
+enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3 };  // requests that are not entry points
 enum { RETURN, ACKNOWLEDGE, WRITE, READ, PRINT, CALL, MAP, SHARE, UNSHARE, HOLD, COUNT_HELD, RELEASE, PULL, PUSH };
 
 struct request {
     int32_t entry;
-    uint32_t number;  // of a deferred call
+    uint32_t number;  // of the thread, or of a deferred call
     uint64_t frame[FRAME_WORDS];
 };
 
@@ -34,9 +33,12 @@ struct command {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
-static pthread_key_t connection_key;  // holds each thread's socket plus one
+static pthread_key_t thread_key;  // holds each thread's number, from its first call
 static char launcher[80];
-static int service = -1, shared_file = -1, simulator;
+static int service = -1;
+static pid_t simulator;
+static struct shared_file shared_file;
+static uint32_t thread_count;
 static bool used_cuda, forked;  // using NVML alone leaves CUDA usable in a child
 static __thread volatile int calls_under_way;
 
@@ -103,15 +105,6 @@ static uint64_t obey(int socket) {
     }
 }
 
-static int connect_to(int process) {
-    struct sockaddr_un address = {AF_UNIX};  // an abstract name, which leaves no file
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s-%d", launcher, process);
-    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    while (connect(connection, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length))
-        if (errno != EINTR) die("this process cannot reach the simulator; it must run within `warploom run`");
-    return connection;
-}
-
 static void *serve(void *unused) {
     static const void *volatile reachable;  // this thread outlives the program's leak check
     reachable = thread_storage_table();
@@ -126,17 +119,20 @@ static bool under_sanitizer(void) {
 
 // Asks the launcher for a simulator. That connection stays, for callbacks, and ends the process when it breaks.
 static void start_simulator(void) {
-    service = connect_to(0);
+    service = connect_to(launcher, 0);
     uint64_t greeting[] = {(uintptr_t)entry_code, (uintptr_t)&environ, under_valgrind(), under_sanitizer(), forked};
     transfer(service, greeting, sizeof greeting, true);
 
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof shared_file)];
-    struct iovec part = {&simulator, sizeof simulator};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof shared_file.descriptor)];
+    int welcome[2];
+    struct iovec part = {welcome, sizeof welcome};
     struct msghdr answer = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
     ssize_t received;
     while ((received = recvmsg(service, &answer, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {}
-    if (received != sizeof simulator || !CMSG_FIRSTHDR(&answer)) die(NULL);
-    memcpy(&shared_file, CMSG_DATA(CMSG_FIRSTHDR(&answer)), sizeof shared_file);
+    if (received != sizeof welcome) die(NULL);
+    if (!CMSG_FIRSTHDR(&answer)) die(NO_FILE_LEFT);
+    simulator = welcome[0], shared_file.segment = welcome[1];
+    memcpy(&shared_file.descriptor, CMSG_DATA(CMSG_FIRSTHDR(&answer)), sizeof shared_file.descriptor);
     prctl(PR_SET_PTRACER, simulator);  // lets it copy straight from this process's memory, and hold its threads
 
     // Signals are for the program's own threads.
@@ -144,12 +140,12 @@ static void start_simulator(void) {
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, serve, NULL)) die("cannot start a thread");
+    if (pthread_create(&thread, NULL, serve, NULL)) die("the program cannot start a thread; raise `ulimit -u`, `-v` or `-d`");
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_detach(thread);
 }
 
-static void close_connection(void *stored) { close((intptr_t)stored - 1); }
+static void end_thread(void *number);
 
 static void before_fork(void) {
     pthread_mutex_lock(&lock);
@@ -164,10 +160,9 @@ static void in_parent(void) {
 static void in_child(void) {
     settle_shared_pages(true);
     if (service >= 0) {
-        void *stored = pthread_getspecific(connection_key);
-        if (stored) close_connection(stored);
-        pthread_setspecific(connection_key, NULL);
-        close(service), close(shared_file);
+        reset_connections();
+        pthread_setspecific(thread_key, NULL);
+        close(service), close(shared_file.descriptor);
         service = -1, journal_sent = 0, forked = used_cuda;
     }
     pthread_mutex_unlock(&lock);
@@ -176,33 +171,36 @@ static void in_child(void) {
 // A library's constructor may call CUDA before ours has run, and the program may clear its environment later.
 static void prepare(void) {
     snprintf(launcher, sizeof launcher, "%s", getenv("WARPLOOM_SOCKET") ?: "");
-    pthread_key_create(&connection_key, close_connection);
+    pthread_key_create(&thread_key, end_thread);
+    reset_connections();
     pthread_atfork(before_fork, in_parent, in_child);
 }
 
 __attribute__((constructor)) static void arrive(void) { pthread_once(&prepared, prepare); }
 
-static uint64_t exchange(int connection, struct request *request) {
+static uint64_t exchange(struct request *request) {
+    int connection = borrow_connection(launcher, simulator);
     tell_valgrind_defined(request, sizeof *request);  // a call leaves most of its frame unused
     transfer(connection, request, sizeof *request, true);
-    return obey(connection);
+    uint64_t result = obey(connection);
+    return_connection(connection);
+    return result;
 }
 
+static void end_thread(void *number) { exchange(&(struct request){END_THREAD, (uintptr_t)number}); }
+
 static uint64_t call(struct request *request) {
-    int connection = (intptr_t)pthread_getspecific(connection_key) - 1;
-    if (connection < 0 || journal_sent < journal_length) {
+    request->number = (uintptr_t)pthread_getspecific(thread_key);
+    if (!request->number || journal_sent < journal_length) {
         pthread_mutex_lock(&lock);
         if (service < 0) start_simulator();
-        if (connection < 0) {
-            connection = connect_to(simulator);
-            pthread_setspecific(connection_key, (void *)(intptr_t)(connection + 1));
-        }
-        struct request replay = {REPLAY, 0, {(uintptr_t)(journal + journal_sent), journal_length - journal_sent}};
-        exchange(connection, &replay);
+        if (!request->number) pthread_setspecific(thread_key, (void *)(uintptr_t)(request->number = ++thread_count));
+        uint64_t unsent = journal_length - journal_sent;
+        exchange(&(struct request){REPLAY, request->number, {(uintptr_t)(journal + journal_sent), unsent}});
         journal_sent = journal_length;
         pthread_mutex_unlock(&lock);
     }
-    return exchange(connection, request);
+    return exchange(request);
 }
 
 static uint64_t defer(struct request *request) {

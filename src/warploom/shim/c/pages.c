@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 
 // Pages of the program's own that are shared for now. A forked child must get a private copy of them.
 struct lent {
@@ -16,9 +17,24 @@ enum { FORK_FRAME_BYTES = 8192 };
 static struct lent *lent;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void map_shared(int file, uint64_t address, uint64_t size, uint64_t offset) {
-    if (mmap((void *)address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) == MAP_FAILED)
-        die("cannot map shared memory");
+static const char NO_ROOM[] = "the program has no room for shared memory; raise any `ulimit -v` or `ulimit -d`";
+
+// Anywhere, if the address is null. memory/shared_file.py explains segments.
+static void *map(struct shared_file file, void *address, uint64_t size, uint64_t offset) {
+    void *pages;
+    if (file.segment < 0) {
+        pages = mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), file.descriptor, offset);
+    } else if ((pages = shmat(file.segment, NULL, 0)) != MAP_FAILED) {
+        char *whole = pages;
+        pages = mremap(whole + offset, 0, size, MREMAP_MAYMOVE | (address ? MREMAP_FIXED : 0), address);
+        shmdt(whole);
+    }
+    if (pages == MAP_FAILED) die(file.segment < 0 ? NO_ROOM : "the program cannot map shared memory under `ulimit -f`");
+    return pages;
+}
+
+void map_shared(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset) {
+    map(file, (void *)address, size, offset);
 }
 
 // Whole pages hold bytes that are not the program's to read, so this goes around AddressSanitizer's memcpy.
@@ -28,7 +44,7 @@ static void copy_pages(void *target, uint64_t source, uint64_t size) {
 
 static void *allocate(uint64_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) die("out of memory");
+    if (pages == MAP_FAILED) die(NO_ROOM);
     return pages;
 }
 
@@ -47,10 +63,9 @@ void lock_pages(void) { pthread_mutex_lock(&lock); }
 void unlock_pages(void) { pthread_mutex_unlock(&lock); }
 
 // These two run with the pages locked and the other threads held, of which one may be inside malloc.
-void share_pages(int file, uint64_t address, uint64_t size, uint64_t offset) {
+void share_pages(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset) {
     struct lent *pages = allocate(sizeof *pages);
-    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-    if (shared == MAP_FAILED) die("out of memory");
+    void *shared = map(file, NULL, size, offset);
     *pages = (struct lent){address, size, NULL, lent};
     lent = pages;
     copy_pages(shared, address, size);

@@ -42,16 +42,26 @@ _Noreturn void die(const char *message);
 uint64_t push_configuration(const uint64_t *frame);
 uint64_t pop_configuration(const uint64_t *frame);
 
+// connections.c
+#define NO_FILE_LEFT "the program has no file left for reaching the simulator; raise `ulimit -n`"
+int connect_to(const char *launcher, pid_t process);
+void reset_connections(void);
+int borrow_connection(const char *launcher, pid_t simulator);
+void return_connection(int connection);
+
 // holding.c
 void expect_holds(pid_t simulator);
 int held_threads(void);
 void release_threads(void);
 
 // pages.c
+struct shared_file {
+    int descriptor, segment;  // a System V segment stands in for the file, unless it is -1
+};
 void lock_pages(void);
 void unlock_pages(void);
-void map_shared(int file, uint64_t address, uint64_t size, uint64_t offset);
-void share_pages(int file, uint64_t address, uint64_t size, uint64_t offset);
+void map_shared(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset);
+void share_pages(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset);
 void unshare_pages(uint64_t address, uint64_t size);
 void copy_shared_pages_for_child(void);
 void settle_shared_pages(bool in_child);

@@ -1,0 +1,62 @@
+"""The limits that `ulimit` sets, and which of them a failure is due to."""
+
+import errno
+import resource
+
+from warploom.errors import WarploomError
+
+FILE_SIZE, OPEN_FILES, PROCESSES = resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC
+DATA, ADDRESSES = resource.RLIMIT_DATA, resource.RLIMIT_AS
+
+# The option of each, and its unit in bash.
+_OPTIONS = {
+    FILE_SIZE: ("-f", 1024),
+    OPEN_FILES: ("-n", 1),
+    PROCESSES: ("-u", 1),
+    DATA: ("-d", 1024),
+    ADDRESSES: ("-v", 1024),
+}
+_SHORTAGES = {
+    errno.EFBIG: ("a file cannot grow", [FILE_SIZE]),
+    errno.EMFILE: ("no more files can be opened", [OPEN_FILES]),
+    errno.ENOMEM: ("the host has no memory to give", [DATA, ADDRESSES]),
+    errno.EAGAIN: ("no more threads or processes can start", [PROCESSES, DATA, ADDRESSES]),
+}
+
+
+def is_limited(limit: int) -> bool:
+    return resource.getrlimit(limit)[0] != resource.RLIM_INFINITY
+
+
+def in_force(*limits: int) -> str:
+    """Such as `ulimit -d 4096` or `ulimit -v 8192`, in backquotes. Empty if none of these is set."""
+    commands = (
+        f"`ulimit {_OPTIONS[limit][0]} {resource.getrlimit(limit)[0] // _OPTIONS[limit][1]}`"
+        for limit in filter(is_limited, limits)
+    )
+    return " or ".join(commands)
+
+
+def limits_note() -> str:
+    """The end of a message about a tool or process that failed, and could not say whether a limit was why."""
+    return f" ({limits} may be the cause)" if (limits := in_force(FILE_SIZE, DATA, ADDRESSES)) else ""
+
+
+def shortage(error: BaseException | None) -> str | None:
+    """What to tell the user, if the host ran out of something. Libraries wrap such errors, so causes count too."""
+    while error and not isinstance(error, WarploomError):
+        if found := _SHORTAGES.get(_error_number(error)):
+            limits = in_force(*found[1])
+            return f"{found[0]} under {limits}; raise that limit" if limits else found[0]
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _error_number(error: BaseException) -> int:
+    """Python's threads, the loader and LLVM report a shortage only in words."""
+    if isinstance(error, OSError) and error.errno and not hasattr(error, "characters_written"):  # a full pipe
+        return error.errno
+    if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
+        return errno.EAGAIN
+    words = "failed to map segment", "cannot map zero-fill pages", "Cannot allocate memory", "bad_alloc"
+    return errno.ENOMEM if isinstance(error, MemoryError) or any(each in str(error) for each in words) else 0

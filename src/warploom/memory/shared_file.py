@@ -1,0 +1,66 @@
+"""The memory behind the shared zones, which the program and other simulators map too. c/pages.c is the program's end.
+
+It is a file in memory. `ulimit -f` caps those as well, so under that limit it is a System V segment.
+"""
+
+import ctypes
+import os
+from contextlib import suppress
+
+from warploom.limits import FILE_SIZE, is_limited
+from warploom.memory.layout import SHARED_BYTES
+from warploom.system import memory_file
+
+_NAME = "warploom"
+_IPC_PRIVATE, _IPC_RMID, _SHM_NORESERVE = 0, 0, 0o10000
+_MREMAP_MAYMOVE_FIXED = 3
+_FAILED = ctypes.c_size_t(-1).value
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.shmget.argtypes = ctypes.c_int, ctypes.c_size_t, ctypes.c_int
+_libc.shmat.restype = _libc.mremap.restype = ctypes.c_size_t
+_libc.shmdt.argtypes = [ctypes.c_size_t]
+_libc.mremap.argtypes = [ctypes.c_size_t] * 5
+
+
+class SharedFile:
+    """Offset 0 is SHARED_BASE."""
+
+    def __init__(self) -> None:
+        self.descriptor = memory_file(_NAME)
+        self.segment: int | None = None
+        if is_limited(FILE_SIZE):
+            with suppress(OSError):  # what follows then names the limit
+                self.segment = _new_segment()
+                return
+        os.ftruncate(self.descriptor, SHARED_BYTES)
+
+
+def is_shared_file(path: str) -> bool:
+    """Whether a mapping that /proc lists under this path may be of one."""
+    return path.startswith(f"/memfd:{_NAME} ") or (path.startswith("/SYSV00000000 ") and is_limited(FILE_SIZE))
+
+
+def map_segment(address: int, size: int, segment: int, offset: int) -> None:
+    """A segment can only be attached whole, but `mremap` from no bytes makes a second mapping of a part."""
+    whole = _checked(_libc.shmat(segment, None, 0))
+    try:
+        _checked(_libc.mremap(whole + offset, 0, size, _MREMAP_MAYMOVE_FIXED, address))
+    finally:
+        _libc.shmdt(whole)
+
+
+def _new_segment() -> int:
+    """It is marked for removal at once, so that it goes when the last process that has it attached does."""
+    segment = _checked(_libc.shmget(_IPC_PRIVATE, SHARED_BYTES, _SHM_NORESERVE | 0o600))
+    try:
+        _checked(_libc.shmat(segment, None, 0))
+    finally:
+        _libc.shmctl(segment, _IPC_RMID, None)
+    return segment
+
+
+def _checked(result: int) -> int:
+    if result in (-1, _FAILED):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
