@@ -35,6 +35,8 @@ def open_input(path: Path, pipe_too: bool = False) -> Iterator[BinaryIO]:
             elif not (stat.S_ISREG(mode) or (pipe_too and path.samefile(os.devnull))):
                 raise InputError(f"cannot read {path}: it is not a regular file")
             yield file
+    except IsADirectoryError:
+        raise InputError(f"cannot read {path}: it is a folder, not a regular file") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {shortage(error) or error.strerror}") from error
 

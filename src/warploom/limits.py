@@ -45,6 +45,8 @@ def limits_note() -> str:
 def shortage(error: BaseException | None) -> str | None:
     """What to tell the user, if the host ran out of something. Libraries wrap such errors, so causes count too."""
     while error and not isinstance(error, WarploomError):
+        if "No usable temporary directory" in str(error):  # tempfile keeps the reason to itself
+            return f"no temporary file can be written; check TMPDIR and {in_force(FILE_SIZE, OPEN_FILES)}"
         if found := _SHORTAGES.get(_error_number(error)):
             limits = in_force(*found[1])
             return f"{found[0]} under {limits}; raise that limit" if limits else found[0]
