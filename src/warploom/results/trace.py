@@ -1,6 +1,7 @@
 """The file that --trace writes: Chrome's trace event format, which Perfetto opens."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,6 @@ from warploom.results.statistics import Statistics
 from warploom.results.totals import Launch, flattened
 
 ACTIVITY_SERIES = ("warp instructions a cycle", "L2 bytes a cycle", "DRAM bytes a cycle")
-_NANOSECOND = 0.001
 _FIRST_TID = 1000  # clear of the pids
 
 
@@ -26,6 +26,12 @@ def activity_rates(launch: Launch) -> Iterator[tuple[int, int, list[float]]]:
         previous = sample
 
 
+def _microseconds(nanoseconds: int) -> float:
+    """Never a little too small, since some releases of Perfetto truncate where others round."""
+    nearest = nanoseconds / 1000
+    return nearest if nearest * 1000 >= nanoseconds else math.nextafter(nearest, math.inf)
+
+
 class TraceWriter:
     """Each GPU is one of the trace's processes, and each of its streams a thread."""
 
@@ -33,7 +39,7 @@ class TraceWriter:
         self._clock_mhz = gpu["sm"]["clock_mhz"]
         self._pids: dict[tuple[int, int], int] = {}
         self._tids: dict[tuple[int, str], int] = {}
-        self._branch_ends: dict[tuple[int, int], list[float]] = {}
+        self._branch_ends: dict[tuple[int, int], list[int]] = {}
 
     def entry(self, launch: Launch) -> str:
         separator = ",\n" if self._pids else ""
@@ -43,12 +49,16 @@ class TraceWriter:
         about = json.dumps({"gpu": run.gpu["name"], "caveat": run.gpu_caveat()})
         return f'{{"displayTimeUnit": "ns", "metadata": {about}, "traceEvents": [\n', "\n]}\n"
 
-    def _free_branch(self, pid: int, stream: int, start: float, end: float) -> int:
-        """A graph's launches can overlap within one stream, and slices of one track cannot."""
+    def _free_branch(self, pid: int, stream: int, start_ns: int, end_ns: int) -> tuple[int, int]:
+        """A graph's launches can overlap within one stream, and slices of one track cannot.
+
+        Gives the branch and the slice's start, which moves if rounding has put it a nanosecond too early.
+        """
         ends = self._branch_ends.setdefault((pid, stream), [])
-        branch = next((at for at, busy_until in enumerate(ends) if busy_until <= start + _NANOSECOND), len(ends))
-        ends[branch : branch + 1] = [end]
-        return branch
+        branch = next((at for at, busy_until in enumerate(ends) if busy_until <= start_ns + 1), len(ends))
+        start_ns = max([start_ns, *ends[branch : branch + 1]])
+        ends[branch : branch + 1] = [max(start_ns, end_ns)]
+        return branch, start_ns
 
     def _events(self, launch: Launch) -> Iterator[dict[str, Any]]:
         process, device, stream = launch["process"], launch["device"], launch["stream"]
@@ -60,8 +70,14 @@ class TraceWriter:
                 "pid": pid,
                 "args": {"name": f"GPU {device} of process {process}"},
             }
-        name, start, duration = demangle(launch["name"]), launch["start_ns"] / 1000, launch["duration_ns"] / 1000
-        branch = self._free_branch(pid, stream, start, start + duration)
+        # Perfetto keeps whole nanoseconds. Rounding the end, and not the duration, lets a slice meet the next exactly.
+        end_ns = round(launch["start_ns"] + launch["duration_ns"])
+        branch, start_ns = self._free_branch(pid, stream, round(launch["start_ns"]), end_ns)
+        name, start, duration = (
+            demangle(launch["name"]),
+            _microseconds(start_ns),
+            _microseconds(max(end_ns - start_ns, 0)),
+        )
         track = f"stream {stream}, branch {branch}" if branch else f"stream {stream}"
         if not (tid := self._tids.get((pid, track))):
             tid = self._tids[pid, track] = _FIRST_TID + len(self._tids)
@@ -72,6 +88,6 @@ class TraceWriter:
             idle = stretches[-1][1], 0, [0.0] * len(ACTIVITY_SERIES)  # a counter holds its value until the next
             suffix = f", {track}" if stream or branch else ""
             for cycle, _, rates in (*stretches, idle):
-                moment = start + cycle / self._clock_mhz
+                moment = _microseconds(min(start_ns + round(1000 * cycle / self._clock_mhz), end_ns))
                 for series, rate in zip(ACTIVITY_SERIES, rates, strict=True):
                     yield {"ph": "C", "name": series + suffix, "pid": pid, "ts": moment, "args": {"": round(rate, 3)}}
