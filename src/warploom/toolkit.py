@@ -4,6 +4,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from warploom.errors import WarploomError
+from warploom.limits import limits_note
+from warploom.tools import run_tool
 
 
 def installed_file(*parts: str) -> Path | None:
@@ -22,11 +24,10 @@ def tool_path(name: str) -> Path:
 def run_c_compiler(options: list[str], source: str, folder: Path) -> bytes:
     """What the system's C compiler prints when it is run in `folder` with `source` as its input."""
     import shutil
-    import subprocess
 
     if not (compiler := shutil.which("gcc") or shutil.which("cc")):
         raise WarploomError("warploom needs a C compiler once, to build its shim; install gcc")
-    done = subprocess.run([compiler, *options], input=source.encode(), cwd=folder, capture_output=True)
+    done = run_tool([compiler, *options], cwd=folder, input=source)
     if done.returncode:
-        raise WarploomError(f"{compiler} cannot build the shim:\n{done.stderr.decode(errors='replace')}")
-    return done.stdout
+        raise WarploomError(f"{compiler} cannot build the shim{limits_note()}:\n{done.stderr}")
+    return done.stdout.encode(errors="surrogateescape")

@@ -3,7 +3,7 @@ import re
 import shutil
 import subprocess
 import tracemalloc
-from argparse import Namespace
+from argparse import ArgumentParser
 from html.parser import HTMLParser
 
 import pytest
@@ -11,6 +11,7 @@ import pytest
 from tests.support.programs import WARPLOOM, WORKLOADS, simulate, workload
 from warploom.cli.destinations import destinations
 from warploom.cli.output import Output
+from warploom.cli.run import add_arguments
 from warploom.errors import InputError
 from warploom.results import limits
 from warploom.results.records import KernelRecord
@@ -18,6 +19,7 @@ from warploom.results.report import charts
 from warploom.results.report.page import ReportWriter
 from warploom.results.statistics import Statistics
 from warploom.results.totals import totals
+from warploom.results.trace import TraceWriter
 
 MARKUP = '<img src=x onerror="document.title=1">'
 
@@ -97,8 +99,9 @@ def test_launches_that_were_not_timed_do_not_change_the_verdict(run):
 @pytest.mark.parametrize("option", ["stats", "report", "trace", "gpgpusim_stats"])
 def test_no_output_keeps_its_launches_in_memory(run, option, tmp_path, monkeypatch):
     monkeypatch.setattr(charts, "MAX_BARS", 10)
-    chosen = dict.fromkeys(["stats", "report", "trace", "gpgpusim_stats"]) | {option: tmp_path / "file"}
-    output = Output(Statistics(run.gpu, "timing"), destinations(Namespace(**chosen), ["app"], run.gpu))
+    add_arguments(parser := ArgumentParser())
+    arguments = parser.parse_args([f"--{option.replace('_', '-')}={tmp_path / 'file'}"])
+    output = Output(Statistics(run.gpu, "timing"), destinations(arguments, ["app"], run.gpu, []))
     record = KernelRecord(**{**run.kernels[0], "activity": run.kernels[0]["activity"][:1]})
     tracemalloc.start()
     for _ in range(2000):
@@ -145,8 +148,26 @@ def test_the_trace_has_each_launch_in_order_with_its_duration(folder, run):
     events = json.loads((folder / "trace.json").read_text())["traceEvents"]
     first, second = (event for event in events if event["ph"] == "X")
     assert first["name"].startswith("void transpose_tile<1>(int") and second["ts"] >= first["ts"] + first["dur"] - 1e-6
-    assert first["dur"] == pytest.approx(run.kernels[0]["cycles"] / run.gpu["sm"]["clock_mhz"])
+    assert first["dur"] == pytest.approx(run.kernels[0]["cycles"] / run.gpu["sm"]["clock_mhz"], abs=0.001)
     assert any(event["ph"] == "C" and event["args"][""] > 0 for event in events)
+
+
+@pytest.mark.parametrize("to_whole", [round, int], ids=["rounding", "truncating"])
+def test_launches_that_meet_still_meet_in_the_whole_nanoseconds_of_perfetto(run, to_whole):
+    writer, entries, start_ns = TraceWriter(run.gpu), [], 0.0
+    for cycles in range(4000, 5000):
+        duration_ns = cycles / 1.98
+        entries.append(
+            writer.entry({**run.kernels[0], "start_ns": start_ns, "duration_ns": duration_ns, "activity": None})
+        )
+        start_ns += duration_ns
+    slices = [event for event in json.loads(f"[{''.join(entries)}]") if event["ph"] == "X"]
+    starts, durations = ([to_whole(each[key] * 1000) for each in slices] for key in ("ts", "dur"))
+    assert len({each["tid"] for each in slices}) == 1
+    assert [start + duration for start, duration in zip(starts, durations, strict=True)] == [
+        *starts[1:],
+        round(start_ns),
+    ]
 
 
 def test_gpgpusims_lines_accumulate_as_its_own_do(folder, run):

@@ -1,15 +1,20 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+import warploom
 from tests.support.programs import WARPLOOM, workload
 from warploom.errors import InputError
 from warploom.sweep.plan import read_plan
+from warploom.sweep.provenance import simulator_identity
+from warploom.sweep.runner import finished_results
 
 # Notes that it started, and waits for as long as the file named by its argument exists.
 GATED = '#!/bin/sh\necho "$1" >> started\nwhile [ -e "hold-$1" ]; do sleep 0.05; done\n[ "$1" != bad ]\n'
@@ -65,6 +70,7 @@ def test_a_sweep_writes_a_row_for_each_point_and_a_plot_for_each_varied_setting(
     assert [(row["program"], row["sm.count"]) for row in rows] == [("'=1+$x^$", "132"), ("'=1+$x^$", "4")]
     assert int(rows[1]["cycles"]) > 2 * int(rows[0]["cycles"])
     assert rows[0]["warp_instructions"] == rows[1]["warp_instructions"]
+    assert (rows[0]["warploom_version"], rows[0]["warploom_source_hash"]) == tuple(simulator_identity().values())
     assert (tmp_path / "study-results/sm.count.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -129,6 +135,56 @@ def test_a_policy_is_found_beside_the_plan_and_editing_it_makes_its_point_new(pl
         (tmp_path / "mine.py").write_text(text)
         keys.append([point.key for point in read_plan(path).points])
     assert keys[0][0] == keys[1][0] and keys[0][1] != keys[1][1]
+
+
+def test_a_point_is_new_when_the_simulator_is_edited(plan, tmp_path, monkeypatch):
+    path = plan('programs = "gated"')
+    first = read_plan(path)
+    copy = shutil.copytree(Path(warploom.__file__).parent, tmp_path / "warploom")
+    monkeypatch.setattr(warploom, "__file__", str(copy / "__init__.py"))
+    assert read_plan(path) == first
+    with next(copy.glob("timing/**/*.py")).open("a") as source:
+        source.write("# edited\n")
+    second = read_plan(path)
+    assert second.points[0].key != first.points[0].key and second.simulator != first.simulator
+
+
+def test_a_point_is_new_when_a_distant_header_or_the_flags_change(plan, tmp_path, monkeypatch):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "app.cu").write_text("#include <size.hpp>\nint main() { return SIZE; }\n")
+    path, keys = plan('programs = "app.cu"'), []
+    for size, flags in (1, ""), (1, ""), (2, ""), (2, "-maxrregcount=32"):
+        (tmp_path / "include/size.hpp").write_text(f"#define SIZE {size}\n")
+        monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-Iinclude {flags}")
+        keys.append(read_plan(path).points[0].key)
+    assert keys[0] == keys[1] and len(set(keys)) == 3
+
+
+def test_a_point_runs_again_when_anything_that_it_reads_changes(plan, tmp_path, monkeypatch):
+    read = ["argument.txt", "images/a.pgm", "part7.bin", "compiled_in.txt", "app", "lib/libscale.so"]
+    for name in *read, "unrelated.txt":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "scale.c").write_text("int scale() { return 0; }")
+    (tmp_path / "app.c").write_text('int scale(); const char *name = "compiled_in.txt"; int main() { return scale(); }')
+    build = "gcc -shared scale.c -o lib/libscale.so && gcc app.c -Llib -lscale -Wl,-rpath,lib -o app"
+    subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    (tmp_path / "gated").write_text("#!/bin/sh\n./app $PROBLEM_SIZE && date +%N > written.txt\n")
+    path = plan('programs = [{ path = "gated", arguments = "--in=argument.txt images", inputs = "part*.bin" }]')
+    assert sweep(path)[0].returncode == 0
+
+    def is_finished():
+        return bool(finished_results(read_plan(path)))
+
+    for name in *read, "unrelated.txt", "written.txt":
+        content = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(content + b"\0")
+        assert is_finished() == (name not in read), name
+        (tmp_path / name).write_bytes(content)
+    monkeypatch.setenv("UNRELATED", "1")
+    assert is_finished()
+    monkeypatch.setenv("PROBLEM_SIZE", "9")
+    assert not is_finished()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from subprocess import CompletedProcess
 from typing import Any, TypeAlias
 
 from warploom.errors import WarploomError
-from warploom.results.files import write_atomically
+from warploom.processes import die_with_parent
 from warploom.results.statistics import Statistics
 
 Word: TypeAlias = str | int | float | os.PathLike[str]
@@ -61,23 +61,23 @@ def _flags(name: str, value: Option) -> list[str]:
 
 
 def measure(command: str, words: Sequence[str], **how: Any) -> tuple[CompletedProcess[str], Statistics | None]:
-    """Runs a command with --stats. `how` goes to `subprocess.run`. One that stops before the program has none."""
+    """Runs a command, and reads its statistics. `how` goes to `subprocess.run`.
+
+    A command that stops before its program starts has no statistics.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         stats = Path(scratch, "stats.json")
-        line = [sys.executable, "-P", "-m", "warploom", command, f"--stats={stats}", *words]
-        done = subprocess.run(line, capture_output=True, text=True, errors="replace", **how)
+        line = [sys.executable, "-P", "-m", "warploom", command, f"--stats-copy={stats}", *words]
+        done = subprocess.run(line, capture_output=True, text=True, errors="replace", preexec_fn=die_with_parent, **how)
         return done, Statistics.load(stats) if stats.exists() else None
 
 
 def _execute(
     command: str, words: list[Word], settings: Overrides | None, input: str, options: dict[str, Option]
 ) -> Run:
-    kept = options.pop("stats", None)
     flags = [flag for option in (*options.items(), ("set", assignments(settings))) for flag in _flags(*option)]
     done, statistics = measure(command, [*flags, "--", *map(str, words)], input=input)
     result = Run(done.returncode, done.stdout, done.stderr, statistics) if statistics else None
-    if kept and result:
-        write_atomically(Path(str(kept)), result.statistics.text().encode())
     if done.returncode or not result:
         raise RunError(done.returncode, done.stderr or done.stdout, result)
     return result

@@ -12,7 +12,7 @@ from warploom.binary.files import read_file
 from warploom.binary.image import Image, ImageKind
 from warploom.binary.modules import read_images
 from warploom.binary.signatures import is_called
-from warploom.cuda.nvcc import build_fat_binary
+from warploom.cuda.nvcc import TEXT_NAME, build_fat_binary
 from warploom.device import Device
 from warploom.device.code import Kernel as DeviceKernel
 from warploom.device.code import Module
@@ -57,10 +57,15 @@ class Program:
         return module.variable(mangled)
 
 
+def compile_cuda(device: Device, source: Path | str, nvcc_flags: Sequence[str]) -> Program:
+    """`source` is a file or CUDA text."""
+    compiled = build_fat_binary(source, device.gpu.capability, nvcc_flags)
+    return Program([device.load_images(read_images(compiled, str(source) if isinstance(source, Path) else TEXT_NAME))])
+
+
 def load(device: Device, path: Path, nvcc_flags: Sequence[str]) -> Program:
     if path.suffix.lower() == ".cu":
-        compiled = build_fat_binary(path, device.gpu.capability, nvcc_flags)
-        return Program([device.load_images(read_images(compiled, str(path)))])
+        return compile_cuda(device, path, nvcc_flags)
     file = read_file(path)
     if not file.modules:
         raise InputError(f"{path} holds no device code")

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from warploom.api.arguments import check_array, packed
 from warploom.api.commands import Overrides, assignments
-from warploom.api.loading import Kernel, Program, load
+from warploom.api.loading import Kernel, Program, compile_cuda, load
 from warploom.binary.demangle import demangle
 from warploom.device import Device, Settings
 from warploom.device.device import Shape
@@ -79,10 +79,11 @@ class Simulator:
 
     def compile(self, text: str, nvcc_flags: Sequence[str] = ()) -> Program:
         """CUDA source; or PTX or PTXPlus, which have a line that starts with `.target`."""
-        is_ptx = any(line.lstrip().startswith(".target") for line in text.splitlines())
+        if not any(line.lstrip().startswith(".target") for line in text.splitlines()):
+            return compile_cuda(self.device, text.removeprefix("\ufeff"), nvcc_flags)
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "text.ptx" if is_ptx else "text.cu")).write_text(text, "utf-8")
-            return self.load(path, nvcc_flags)
+            (path := Path(folder, "text.ptx")).write_text(text, "utf-8")
+            return self.load(path)
 
     def array(self, values: ArrayLike, dtype: DTypeLike | None = None) -> DeviceArray:
         content = np.asarray(values, dtype)

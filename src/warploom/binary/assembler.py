@@ -9,6 +9,7 @@ from warploom.cache import cached, digest
 from warploom.errors import InputError
 from warploom.limits import limits_note
 from warploom.toolkit import tool_path
+from warploom.tools import run_tool
 
 OLDEST_ASSEMBLED_CAPABILITY = 75
 
@@ -37,14 +38,13 @@ def _make_cubin(name: str, arguments: list[str], inputs: dict[str, bytes], failu
     tool = tool_path(name)
 
     def build() -> bytes:
-        import subprocess
         import tempfile
 
         with tempfile.TemporaryDirectory() as folder:
             for file_name, content in inputs.items():
                 Path(folder, file_name).write_bytes(content)
             command = [str(tool), *arguments, *inputs, "-o", "out.cubin"]
-            done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+            done = run_tool(command, cwd=folder, scratch=folder)
             if done.returncode:
                 complaints = [line for line in done.stderr.splitlines() if "warning" not in line]
                 first = " ".join(complaints[0].split()) if complaints else f"exit status {done.returncode}"

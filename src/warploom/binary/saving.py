@@ -7,16 +7,7 @@ from pathlib import Path
 
 from warploom.binary.names import safe_stem
 from warploom.errors import InputError
-
-
-def make_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write to {folder}: Permission denied")
-    return folder
+from warploom.files import make_folder, write_file
 
 
 def save(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
@@ -24,7 +15,7 @@ def save(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
     try:
         lock = os.open(make_folder(folder), os.O_RDONLY)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # so that processes that save the same code do not see half of it
+            fcntl.flock(lock, fcntl.LOCK_EX)  # so that two processes do not choose one name
             return _write_new(folder / safe_stem(stem), suffix, content)
         finally:
             os.close(lock)
@@ -35,11 +26,9 @@ def save(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
 def _write_new(stem: Path, suffix: str, content: bytes) -> Path:
     for number in count(1):
         path = Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}")
-        try:
-            with path.open("xb") as file:
-                file.write(content)
+        if not os.path.lexists(path):
+            write_file(path, content)
             break
-        except FileExistsError:
-            if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
-                break
+        if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            break
     return path

@@ -3,7 +3,6 @@
 import csv
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from warploom.errors import WarploomError
+from warploom.tools import run_tool
 
 # Each counter is named as in the simulator's statistics, beside the metric of Nsight Compute that it matches.
 METRICS = {
@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def output_of(command: Sequence[str | Path]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = run_tool(command)
     if done.returncode:
         raise WarploomError(
             f"`{' '.join(map(str, command))}` ended with status {done.returncode}: {done.stderr.strip()}"

@@ -1,6 +1,7 @@
 """What the microbenchmarks give on one GPU, as a table with a row for each."""
 
 import csv
+import io
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, repeat
@@ -10,6 +11,8 @@ from typing import TypeAlias
 
 from warploom.calibration.measuring import Run, find_profiler, on_hardware
 from warploom.errors import InputError
+from warploom.files import write_file
+from warploom.inputs import MAX_SETTINGS_BYTES, read_text
 
 PROGRAMS = (
     *("pipes", "control", "units", "l1", "queues", "fetch", "latency", "bandwidth", "sharing", "launch"),
@@ -67,23 +70,22 @@ def record(built: Callable[[str, int], Path]) -> Recording:
 
 
 def write_recording(path: Path, recording: Recording) -> None:
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(recording.values())
+    writer = csv.DictWriter(text := io.StringIO(), _COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(recording.values())
+    write_file(path, text.getvalue().encode())
 
 
 def read_recording(path: Path) -> Recording:
+    reader = csv.DictReader(io.StringIO(read_text(path, MAX_SETTINGS_BYTES)), restval="")
     try:
-        with open(path, newline="", encoding="utf-8-sig") as file:
-            reader = csv.DictReader(file, restval="")
-            if tuple(reader.fieldnames or ()) != _COLUMNS:
-                raise ValueError(f"its first line must be {','.join(_COLUMNS)}")
-            recording = {(row["program"], row["name"]): row for row in reader if row["program"].strip()}
+        if tuple(reader.fieldnames or ()) != _COLUMNS:
+            raise ValueError(f"its first line must be {','.join(_COLUMNS)}")
+        recording = {(row["program"], row["name"]): row for row in reader if row["program"].strip()}
         if unknown := {program for program, _ in recording} - {QUERY, *PROGRAMS}:
             raise ValueError(f"there is no microbenchmark {min(unknown)!r}")
         if (QUERY, "capability") not in recording:
             raise ValueError("it does not give the card's capability")
-    except (OSError, ValueError, csv.Error) as error:
+    except (ValueError, csv.Error) as error:
         raise InputError(f"{path} is not a recording of `warploom calibrate --record`: {error}") from None
     return recording

@@ -8,6 +8,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from warploom.calibration.rules import Value
+from warploom.files import write_file
+from warploom.inputs import MAX_SETTINGS_BYTES, read_text
 
 
 class DescriptionFile:
@@ -17,7 +19,7 @@ class DescriptionFile:
         if extends:
             self._document = tomlkit.parse(f'# Written by `warploom calibrate`.\nextends = "{extends}"\n')
         else:
-            self._document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+            self._document = tomlkit.parse(read_text(path, MAX_SETTINGS_BYTES))
 
     def set(self, setting: str, value: Value, source: str) -> None:
         *tables, key = setting.split(".")
@@ -28,4 +30,4 @@ class DescriptionFile:
         table[key] = item
 
     def save(self) -> None:
-        self._path.write_text(tomlkit.dumps(self._document), encoding="utf-8")
+        write_file(self._path, tomlkit.dumps(self._document).encode())

@@ -1,7 +1,6 @@
 """Opens a checkpoint. It is data alone, and every part of it is checked before use."""
 
 import hashlib
-import json
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import zstandard
 from warploom.checkpoints.manifest import FORMAT, PIECE_BYTES, Content, Manifest, Outcome, from_json
 from warploom.checkpoints.writing import MANIFEST, OUTCOME
 from warploom.errors import InputError
+from warploom.inputs import open_input, parse_json
 
 MAX_MEMBER_BYTES = 64 << 20
 _DAMAGE = (BadZipFile, EOFError, ValueError, RuntimeError, OverflowError, struct.error, zstandard.ZstdError)
@@ -22,16 +22,16 @@ _DAMAGE = (BadZipFile, EOFError, ValueError, RuntimeError, OverflowError, struct
 class Checkpoint:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._reporting_damage():
+        with open_input(path), self._reporting_damage():  # opening it first refuses a pipe or a device
             self._archive = ZipFile(path)
-            document = json.loads(self._member(MANIFEST))
+            document = parse_json(self._member(MANIFEST))
             version: Any = isinstance(document, dict) and document.get("format")
             if isinstance(version, int) and version > FORMAT:
                 raise InputError(f"{path} has format {version}, which needs a newer warploom")
             self.manifest: Manifest = from_json(Manifest, document, "manifest")
             self.outcome: Outcome | None = None
             if OUTCOME in self._archive.namelist():
-                self.outcome = from_json(Outcome, json.loads(self._member(OUTCOME)), "outcome")
+                self.outcome = from_json(Outcome, parse_json(self._member(OUTCOME)), "outcome")
                 if _places(self.outcome) != _places(self.manifest):
                     raise ValueError("its outcome is of other memory")
 

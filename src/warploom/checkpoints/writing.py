@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import IO
 from zipfile import ZipFile, ZipInfo
 
 import zstandard
@@ -16,7 +19,7 @@ from warploom.binary.names import safe_stem
 from warploom.binary.signatures import bare_name
 from warploom.checkpoints.manifest import PIECE_BYTES, Content, Manifest, Outcome, Region
 from warploom.errors import InputError
-from warploom.results.files import replacing
+from warploom.files import OutputFile
 from warploom.results.selection import Position
 
 MANIFEST, OUTCOME = "manifest.json", "outcome.json"
@@ -55,11 +58,19 @@ def checkpoint_path(folder: Path, process: int, position: Position) -> Path:
     return folder / f"{f'process{process}-' if process else ''}{position.among_all}-{name}.checkpoint"
 
 
+def refuse_checkpoint_names(folder: Path, paths: Iterable[Path]) -> None:
+    """Raises an error if a checkpoint that is saved in `folder` might take the place of one of these files."""
+    for path in paths:
+        is_named_so = re.fullmatch(r"(process\d+-)?\d+-.*\.checkpoint", path.name)
+        if is_named_so and os.path.realpath(path.parent) == os.path.realpath(folder):
+            raise InputError(f"a checkpoint might overwrite {path}; choose another --checkpoint-dir")
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[Writer]:
     """The file appears whole or not at all."""
     try:
-        with replacing(path) as partial, ZipFile(partial, "w") as archive:
+        with _writing(path) as file, ZipFile(file, "w") as archive:
             yield Writer(archive)
     except ValueError as error:
         raise InputError(f"cannot write {path}: {error}") from error
@@ -67,9 +78,15 @@ def writing(path: Path) -> Iterator[Writer]:
 
 def add_outcome(path: Path, manifest: Manifest, read: Read) -> None:
     """A checkpoint is usable before this, so a launch that never ends still leaves one."""
-    with replacing(path) as partial:
-        shutil.copyfile(path, partial)
-        with ZipFile(partial, "a") as archive:
+    with _writing(path) as file, path.open("rb") as saved:
+        shutil.copyfileobj(saved, file)
+        with ZipFile(file, "a") as archive:
             writer = Writer(archive)
             allocations = ((region.address, region.content.size) for region in manifest.memory)
             writer.describe(Outcome(writer.add_memory(read, allocations)))
+
+
+def _writing(path: Path) -> AbstractContextManager[IO[bytes]]:
+    if (output := OutputFile(path)).is_stream:
+        raise InputError(f"cannot write to {path}: a checkpoint must be a regular file")
+    return output.writing()

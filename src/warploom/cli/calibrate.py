@@ -22,8 +22,9 @@ from warploom.calibration.recording import (
 )
 from warploom.calibration.rules import STAGES, Rule
 from warploom.calibration.writing import DescriptionFile
-from warploom.cuda.nvcc import build_executable
+from warploom.cuda.nvcc import program_build
 from warploom.errors import InputError
+from warploom.files import OutputFile, refuse_overwriting
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.loader import nearest, nearest_in_capability
 from warploom.sass.lifter import CAPABILITIES
@@ -43,9 +44,8 @@ def main(arguments: Namespace) -> int:
     output = arguments.output
     if not (output or arguments.record):
         raise InputError("name a file to write, with -o or --record")
-    for path in filter(None, (output, arguments.record)):
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}: not a file in a writable folder")
+    files = [OutputFile(path) for path in (output, arguments.record) if path]
+    refuse_overwriting(files, filter(None, [arguments.recorded]))
     if output and output.suffix != ".toml":
         raise InputError(f"-o {output}: a description's name ends in .toml")
     if output and output.exists():
@@ -63,7 +63,8 @@ def main(arguments: Namespace) -> int:
 
 @cache
 def _built(program: str, capability: int) -> Path:
-    return build_executable(source_of(program), capability, lambda: None)
+    with program_build(source_of(program), capability) as build:
+        return build.executable()
 
 
 def _settings_of(rule: Rule) -> list[str]:

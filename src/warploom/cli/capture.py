@@ -3,11 +3,11 @@
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
-from warploom.binary.saving import make_folder
 from warploom.capture.session import Session
 from warploom.cli.options import program_command
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.errors import InputError
+from warploom.files import make_folder
 from warploom.processes import die_of
 from warploom.results.selection import Selector
 from warploom.toolkit import installed_file

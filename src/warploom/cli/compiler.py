@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from warploom.cli.output import Output
-from warploom.cuda.nvcc import build_executable
+from warploom.cuda.nvcc import program_build
+from warploom.files import refuse_overwriting
 from warploom.shim.reports import Progress
 
 
@@ -12,6 +13,8 @@ def compile_program(source: Path, capability: int, output: Output) -> Path:
         output.show(Progress(f"compiling {source.name}", None))
         output.tick()
 
-    executable = build_executable(source, capability, show_progress)
+    with program_build(source, capability, while_waiting=show_progress) as build:
+        refuse_overwriting([each.file for each in output.destinations], build.inputs.files)
+        executable = build.executable()
     output.show(Progress("", None))
     return executable

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from warploom.errors import InputError
+from warploom.files import OutputFile, refuse_overwriting
+from warploom.inputs import read_bytes
 from warploom.sizes import count_of
 
 
@@ -24,17 +26,13 @@ def main(arguments: Namespace) -> int:
     from warploom.cli.conversion import convert_file
     from warploom.program.printer import format_module
 
-    output, capability = arguments.output, arguments.arch and Target.parse(arguments.arch).capability
+    output, capability = OutputFile(arguments.output), arguments.arch and Target.parse(arguments.arch).capability
+    refuse_overwriting([output], [arguments.file])
     modules = convert_file(arguments.file, capability, arguments.isa, arguments.kernel)
-    text = "\n".join(map(format_module, modules))
-    try:
-        if output.is_file() and output.samefile(arguments.file):
-            raise InputError(f"{output} is the input; name another output")
-        if output.is_file() and output.read_bytes() not in (b"", text.encode()) and not arguments.force:
-            raise InputError(f"{output} exists with other content; use --force to overwrite it")
-        output.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}") from error
+    content = "\n".join(map(format_module, modules)).encode()
+    if output.holds_data and not arguments.force and read_bytes(output.path) != content:
+        raise InputError(f"{output.path} exists with other content; use --force to overwrite it")
+    output.write(content)
     kernels = sum(len(module.kernel_names) for module in modules)
-    print(f"warploom: wrote {count_of(kernels, 'kernel')} to {output}", file=sys.stderr)
+    print(f"warploom: wrote {count_of(kernels, 'kernel')} to {output.path}", file=sys.stderr)
     return 0

@@ -1,15 +1,14 @@
 """The files that a run writes its measurements to."""
 
 import os
-from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
-from warploom.errors import InputError
-from warploom.results.files import replacing
+from warploom.files import OutputFile, refuse_overwriting
 from warploom.results.statistics import Statistics, StatisticsWriter
 from warploom.results.totals import Launch
 
@@ -27,19 +26,12 @@ class Writer(Protocol):
 
 
 class Destination:
-    """A file that is checked before the run, and only ever replaced whole. Its entries wait in a temporary one."""
+    """A file that is only ever written whole. Its entries wait in a temporary one."""
 
     def __init__(self, path: Path, writer: Writer, is_kept_current: bool = True) -> None:
-        import tempfile
-
-        self._path, self._writer = path, writer
-        self._replaceable = path.is_file() or not path.exists()  # a pipe or a terminal is not
-        self._target = path.resolve() if self._replaceable else path
-        if path.is_dir() or not os.access(self._target.parent if self._replaceable else path, os.W_OK):
-            raise InputError(f"cannot write to {path}: not a file in a writable folder")
-        self.is_kept_current = is_kept_current and self._replaceable  # so that it outlives even warploom's own death
-        # Beside the file, because the folder for temporary files is often in memory.
-        self._spool = tempfile.TemporaryFile(buffering=0, dir=self._target.parent if self._replaceable else None)  # noqa: SIM115
+        self.file, self._writer = OutputFile(path), writer
+        self.is_kept_current = is_kept_current and self.file.is_replaced_atomically  # in case warploom is killed
+        self._spool: IO[bytes] | None = None
         self._spooled_bytes = 0
         self._waiting = bytearray()
 
@@ -47,28 +39,31 @@ class Destination:
         self._waiting += self._writer.entry(launch).encode(errors="replace")
         if len(self._waiting) >= _PIECE_BYTES:
             with suppress(OSError):  # they stay in memory; if the disk is still full, `write` says so
-                written = os.write(self._spool.fileno(), self._waiting)
+                written = os.write(self._spool_descriptor(), self._waiting)
                 del self._waiting[:written]
                 self._spooled_bytes += written
 
     def write(self, run: Statistics) -> None:
         opening, ending = (text.encode(errors="replace") for text in self._writer.around(run))
-        spooled = (
-            os.pread(self._spool.fileno(), _PIECE_BYTES, at) for at in range(0, self._spooled_bytes, _PIECE_BYTES)
-        )
-        try:
-            with (
-                replacing(self._target) if self._replaceable else nullcontext(self._target) as path,
-                path.open("wb") as file,
-            ):
-                file.writelines(chain([opening], spooled, [self._waiting, ending]))
-        except OSError as error:
-            raise InputError(f"cannot write to {self._path}: {error.strerror}") from error
+        starts = range(0, self._spooled_bytes, _PIECE_BYTES)
+        spooled = (os.pread(self._spool_descriptor(), _PIECE_BYTES, start) for start in starts)
+        with self.file.writing() as file:
+            file.writelines(chain([opening], spooled, [self._waiting, ending]))
+
+    def _spool_descriptor(self) -> int:
+        import tempfile
+
+        if not self._spool:
+            # Beside the file, because the folder for temporary files is often in memory.
+            folder = self.file.path.resolve().parent if self.file.is_replaced_atomically else None
+            self._spool = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        return self._spool.fileno()
 
 
 def add_destinations(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--stats", type=Path, metavar="FILE.json", help="write the measurements of every launch")
+    add("--stats-copy", type=Path, help=SUPPRESS)  # the Python API reads it, which leaves --stats to its caller
     add("--profile", action="store_true", help="add each instruction's and source line's cycles to --stats")
     add("--report", type=Path, metavar="FILE.html", help="write a page that explains each kernel's time")
     add("--trace", type=Path, metavar="FILE", help="write a timeline that Perfetto opens")
@@ -79,13 +74,11 @@ def wants_profile(arguments: Namespace) -> bool:
     return bool(arguments.profile or arguments.report or arguments.trace)
 
 
-def destinations(arguments: Namespace, command: Sequence[str], gpu: dict[str, Any]) -> list[Destination]:
-    """What writes each kind is imported only when it is asked for."""
-    paths = [each for each in (arguments.stats, arguments.report, arguments.trace, arguments.gpgpusim_stats) if each]
-    files = [path.resolve() for path in paths if path.is_file() or not path.exists()]
-    if shared := next((each for each in files if [*files, Path(command[0]).resolve()].count(each) > 1), None):
-        raise InputError(f"{shared} is named twice, and would be overwritten")
-    chosen = [Destination(arguments.stats, StatisticsWriter())] if arguments.stats else []
+def destinations(
+    arguments: Namespace, command: Sequence[str], gpu: dict[str, Any], inputs: Iterable[Path]
+) -> list[Destination]:
+    """None may be one of `inputs`, or a file that an option names. Each kind's writer is imported only if needed."""
+    chosen = [Destination(path, StatisticsWriter()) for path in (arguments.stats, arguments.stats_copy) if path]
     if arguments.report:
         from warploom.results.report.page import ReportWriter
 
@@ -99,4 +92,12 @@ def destinations(arguments: Namespace, command: Sequence[str], gpu: dict[str, An
         from warploom.results.gpgpusim_lines import GpgpusimWriter
 
         chosen.append(Destination(arguments.gpgpusim_stats, GpgpusimWriter(gpu)))
+    refuse_overwriting([each.file for each in chosen], chain(inputs, _read_for_options(arguments, gpu)))
     return chosen
+
+
+def _read_for_options(arguments: Namespace, gpu: dict[str, Any]) -> Iterable[Path]:
+    from warploom.gpus.loader import description_files, flatten
+
+    yield from (*arguments.replace, *arguments.suppressions, *description_files(arguments.gpu))
+    yield from (Path(value) for _, value in flatten(gpu) if str(value).endswith(".py"))  # policies

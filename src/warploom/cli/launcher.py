@@ -67,7 +67,7 @@ class Launcher:
         self._mention_unused_replacements()
         for complaint in self._output.unmatched.complaints():
             self._output.show(Message(complaint, failure=True))
-        self._output.finish(complete=status >= 0 and not self._output.failed)
+        self._output.finish(complete=status >= 0 and not self._output.failed, status=status)
         return status or (CANNOT_SIMULATE if self._output.failed else 0)
 
     def _mention_unused_replacements(self) -> None:

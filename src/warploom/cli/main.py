@@ -9,6 +9,7 @@ from importlib import import_module
 
 from warploom import __version__
 from warploom.cli.statuses import BAD_INPUT, CANNOT_SIMULATE
+from warploom.cli.streams import protect_standard_streams
 from warploom.errors import WarploomError
 from warploom.limits import shortage
 from warploom.processes import die_of
@@ -42,11 +43,14 @@ def _parse(words: list[str]) -> Namespace:
 
 
 def main(words: list[str] | None = None) -> int:
+    protect_standard_streams()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _thread.stack_size(_THREAD_STACK_BYTES)
     try:
         arguments = _parse(sys.argv[1:] if words is None else words)
-        return int(import_module(f"warploom.cli.{arguments.command}").main(arguments))
+        status = int(import_module(f"warploom.cli.{arguments.command}").main(arguments))
+        sys.stdout.flush()
+        return status
     except WarploomError as error:
         print(f"warploom: {error}", file=sys.stderr)
         return BAD_INPUT

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from warploom.cli.destinations import add_destinations, wants_profile
 from warploom.errors import InputError
+from warploom.files import make_folder
 
 if TYPE_CHECKING:
     from warploom.device.settings import Settings
@@ -72,7 +73,6 @@ def program_command(arguments: Namespace, example: str) -> list[str]:
 
 
 def settings_from(arguments: Namespace) -> "Settings":
-    from warploom.binary.saving import make_folder
     from warploom.device.replacements import read_replacements
     from warploom.device.settings import Settings
     from warploom.gpus import load_gpu

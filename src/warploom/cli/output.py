@@ -1,6 +1,7 @@
 """Everything that a run tells the user: messages, progress, the table and the files it asked for."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -38,13 +39,14 @@ class Output:
         self.failed = False
         on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self.bar = ProgressBar() if on_terminal and not quiet else None
-        self._destinations = destinations
+        self.destinations = destinations
         self.profiles = Profiles()
         self.unmatched = Unmatched(selectors)
         self.replacements_used: set[str | None] = set()
         self.launches = 0
         self._summary = Summary()
         self._quiet = quiet
+        self._has_dropped_work = False
         self._said: set[str] = set()
         self._progress = Progress("", None)
         self._saved = 0
@@ -71,6 +73,7 @@ class Output:
             self._progress = report
         else:
             self.failed |= report.failure
+            self._has_dropped_work |= report.incomplete
             if report.text and report.text not in self._said:
                 self._said.add(report.text)
                 print(f"warploom: {report.text}", file=sys.stderr, flush=True)
@@ -81,7 +84,7 @@ class Output:
         self.replacements_used.add(record.replaced_from)
         if not self._quiet:
             self._summary.add(launch)
-        for destination in self._destinations:
+        for destination in self.destinations:
             destination.add(launch)
 
     def tick(self) -> None:
@@ -94,13 +97,25 @@ class Output:
             else:
                 self.bar.erase()
         if self._saved < self.launches and now >= self._save_at:
-            self._save([each for each in self._destinations if each.is_kept_current])
+            self._save([each for each in self.destinations if each.is_kept_current])
             self._save_at = now + max(TICK_SECONDS, (time.monotonic() - now) / SAVING_SHARE)
 
-    def finish(self, complete: bool) -> None:
+    def finish(self, complete: bool, status: int = 0) -> None:
+        """`status` is the program's."""
         self.__exit__()
+        complete &= not self._has_dropped_work
         self.run.complete, self.run.profiles = complete, self.profiles.as_data()
-        self._save(self._destinations)
+        has_results = self.launches or (self.findings and self.findings.all) or (complete and not status)
+        spared = [each for each in self.destinations if each.file.holds_data and not has_results]
+        self._save([each for each in self.destinations if not (each.file.is_stream or each in spared)])
+        if any(each.file.path.is_fifo() for each in self.destinations):  # Ctrl-C must end the wait for a reader
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+        self._save([each for each in self.destinations if each.file.is_stream])
+        self._summarise(complete)
+        for each in spared:
+            self.show(Message(f"no launch ended, so {each.file.path} is left as it was", failure=False))
+
+    def _summarise(self, complete: bool) -> None:
         if not self.run.processes and complete:
             self.show(Message("the program made no CUDA call", failure=False))
         elif self.launches and not self._quiet:

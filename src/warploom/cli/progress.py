@@ -23,7 +23,10 @@ class ProgressBar:
         elapsed = time.monotonic() - self._started
         if elapsed < DELAY_SECONDS:
             return
-        columns, rows = os.get_terminal_size(sys.stderr.fileno())
+        try:
+            columns, rows = os.get_terminal_size(sys.stderr.fileno())
+        except OSError:  # the terminal has hung up
+            return
         columns, rows = columns or 80, rows or 24
         if rows != self._row:
             self.erase()

@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -44,21 +45,20 @@ def main(arguments: Namespace) -> int:
     return (_replay_traces if arguments.file.suffix == ".g" else _replay_checkpoint)(arguments)
 
 
-def _output(arguments: Namespace, settings: Settings) -> Output:
+def _output(arguments: Namespace, settings: Settings, traces: Sequence[Path] = ()) -> Output:
     run = Statistics(asdict(settings.gpu), settings.mode, processes=[{"pid": None, "program": str(arguments.file)}])
-    return Output(
-        run, destinations(arguments, [str(arguments.file)], run.gpu), arguments.quiet, findings_from(arguments)
-    )
+    files = destinations(arguments, [str(arguments.file)], run.gpu, [arguments.file, *traces])
+    return Output(run, files, arguments.quiet, findings_from(arguments))
 
 
 def _replay_traces(arguments: Namespace) -> int:
-    from warploom.traces.replay import replay_traces
+    from warploom.traces.replay import replay_traces, trace_files
 
     arguments.isa = "auto"
     settings = settings_from(arguments)
     if settings.mode != "timing" or arguments.verify or arguments.check:
         raise InputError("a trace holds no values, so it can only be timed")
-    with _output(arguments, settings) as output:
+    with _output(arguments, settings, trace_files(arguments.file)) as output:
         complete = False
         try:
             for record in replay_traces(arguments.file, settings.gpu, settings.threads):

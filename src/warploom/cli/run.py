@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ from warploom.cli.options import (
     within,
 )
 from warploom.errors import InputError
+from warploom.files import make_folder
 from warploom.processes import die_of
 
 if TYPE_CHECKING:
@@ -44,7 +45,6 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
     environment = dict(os.environ)
     # NumPy would start idle threads, which slow the start and get in the way of signals and forks.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from warploom.binary.saving import make_folder
     from warploom.cli.launcher import Launcher
     from warploom.cli.output import Output
     from warploom.results.selection import Selector
@@ -66,7 +66,14 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
     )
     gpu = settings.gpu
     run = Statistics(asdict(gpu), settings.mode)
-    files, selectors = destinations(arguments, command, run.gpu), (*settings.timed, *settings.checkpoints)
+    files = destinations(arguments, command, run.gpu, _named_files(command))
+    if settings.checkpoints:
+        from warploom.checkpoints.writing import refuse_checkpoint_names
+
+        refuse_checkpoint_names(
+            settings.checkpoint_folder, [*_named_files(command), *(each.file.path for each in files)]
+        )
+    selectors = *settings.timed, *settings.checkpoints
     with Output(run, files, arguments.quiet, findings_from(arguments), selectors) as output:
         executable = command[0]
         if executable.endswith(".cu"):
@@ -79,3 +86,10 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
         die_of(-status)
     sys.stderr.flush()
     os._exit(status)  # tearing down the interpreter would take a tenth of a short run
+
+
+def _named_files(command: Sequence[str]) -> Iterator[Path]:
+    """Those that a command may read: its program, and each argument or the value in one such as --input=FILE."""
+    if "/" not in command[0]:
+        yield from (Path(folder, command[0]) for folder in os.get_exec_path())
+    yield from (Path(name) for word in command for name in (word, word.partition("=")[2]) if name)

@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from warploom.errors import WarploomError
-from warploom.results.files import write_atomically
-from warploom.sweep.plan import Point, read_plan
-from warploom.sweep.runner import Result, finished_results, run_points
+from warploom.files import OutputFile, make_folder, refuse_overwriting, write_file
+from warploom.sizes import count_of
+from warploom.sweep.plan import read_plan
+from warploom.sweep.point import Point
+from warploom.sweep.runner import Result, count_from_other_simulators, finished_results, run_points
 from warploom.sweep.table import as_csv, rows_of
 
 
@@ -24,10 +26,18 @@ def main(arguments: Namespace) -> int:
     from warploom.sweep.plots import plots
 
     plan = read_plan(arguments.file)
+    table = OutputFile(make_folder(plan.output) / "results.csv")
+    named = {each for point in plan.points for each in (*point.files, *map(plan.folder.joinpath, point.words))}
+    refuse_overwriting([table], [arguments.file, *named])
     results = finished_results(plan)
     waiting = {point.key: point for point in plan.points if point.key not in results}
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     console.print(f"warploom: {len(waiting)} points to run, {len(results)} already finished")
+    if waiting and (others := count_from_other_simulators(plan)):
+        console.print(
+            f"warploom: not reusing {count_of(others, 'saved point')} in {plan.output / 'points'}, which another"
+            " version of warploom measured; the files are kept"
+        )
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("points", total=len(waiting) + len(results), completed=len(results))
@@ -47,7 +57,7 @@ def main(arguments: Namespace) -> int:
     rows = rows_of(plan, results)
     files = {"results.csv": as_csv(rows), **{f"{name}.png": image for name, image in plots(plan.axes, rows)}}
     for name, content in files.items():
-        write_atomically(plan.output / name, content)
+        write_file(plan.output / name, content)
     failures = sum(row["failure"] is not None for row in rows)
     console.print(
         f"warploom: wrote {', '.join(files)} in {plan.output}" + bool(failures) * f"; {failures} points failed"

@@ -1,90 +1,131 @@
-"""Compiles a .cu file for a simulated GPU."""
+"""Compiles CUDA source for a simulated GPU. nvcc runs in the user's folder, so relative paths in flags work."""
 
 import os
-import signal
-import subprocess
+import re
+import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from subprocess import CompletedProcess
 
 from warploom.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY
-from warploom.cache import cached, cached_path, digest
-from warploom.cuda.headers import toolkit_folder, toolkit_key
+from warploom.cache import cached, cached_path
+from warploom.cuda.build_inputs import FLAG_VARIABLES, BuildInputs, build_inputs, fingerprint
+from warploom.cuda.headers import toolkit_folder
 from warploom.errors import InputError
+from warploom.inputs import open_input
+from warploom.limits import limits_note
 from warploom.toolkit import tool_path
-
-T = TypeVar("T")
-_POLL_SECONDS = 0.05
+from warploom.tools import run_tool
 
 MATH_LIBRARIES = "cublas", "cublasLt", "cufft", "curand"
+TEXT_NAME = "text.cu"  # what messages call source that is in no file
+_EDITED_SUFFIXES = ".cu", ".cuh", ".c", ".cpp", ".h", ".hpp", ".a"  # unlike the files that `nvcc --keep` writes
+_PLAIN_PATH = re.compile(r"(?!-)[\w./+ -]+", re.ASCII)
 
 
-def build_executable(source: Path, capability: int, while_waiting: Callable[[], None]) -> Path:
-    folder = toolkit_folder() / "lib"
+class Build:
+    """One run of nvcc, which is made only if the cache lacks its result."""
+
+    def __init__(
+        self,
+        source: Path | str,
+        capability: int,
+        flags: Sequence[str],
+        folder: Path,
+        scratch: str,
+        while_waiting: Callable[[], None] | None = None,
+    ) -> None:
+        """`source` is a file or CUDA text."""
+        self._name = source if isinstance(source, Path) else TEXT_NAME
+        self._folder, self._scratch, self._while_waiting = folder, scratch, while_waiting
+        if capability < OLDEST_ASSEMBLED_CAPABILITY:
+            raise InputError(
+                f"warploom's nvcc cannot compile for sm_{capability}; build {self._name} with an older toolkit"
+            )
+        words = self._file_words(source) if isinstance(source, Path) else self._text_words(source)
+        options = ["-O2", "-lineinfo", *_target_options(capability, flags), *flags]
+        self._command = [str(tool_path("nvcc")), *words, *options, "-o", f"{scratch}/result"]
+
+    @cached_property
+    def inputs(self) -> BuildInputs:
+        dry_run = self._run([*self._command, "--dryrun"]).stderr
+        return build_inputs(dry_run, lambda command: self._run(command).stdout, self._folder, self._scratch)
+
+    def executable(self) -> Path:
+        path = cached_path("program", self.inputs.key, self._compile)
+        path.chmod(0o700)
+        return path
+
+    def content(self) -> bytes:
+        return cached("program", self.inputs.key, self._compile)
+
+    def _file_words(self, source: Path) -> list[str]:
+        with open_input(path := self._folder / source):
+            pass
+        if all(_PLAIN_PATH.fullmatch(str(each)) for each in (source, path.resolve())):
+            return [f"-I{source.parent}", str(source)]
+        # nvcc hands file names to a shell. So it gets a plain one, which includes the user's file.
+        name = str(path.absolute())
+        if "\n" in name or ('"' in name and ">" in name):
+            raise InputError(f"nvcc cannot read a file named {name!r}; rename it")
+        Path(self._scratch, "folder").symlink_to(path.absolute().parent)
+        include = f"#include <{name}>" if '"' in name else f'#include "{name}"'
+        return [f"-I{self._scratch}/folder", *self._text_words(include)]
+
+    def _text_words(self, text: str) -> list[str]:
+        path = Path(self._scratch, TEXT_NAME)
+        path.write_text(f'#line 1 "{TEXT_NAME}"\n{text}\n', "utf-8", "surrogateescape")
+        return [str(path)]
+
+    def _compile(self) -> bytes:
+        self._show(self._run(self._command))
+        for path, before in self.inputs.files.items():
+            if path.suffix in _EDITED_SUFFIXES and fingerprint(path) != before:
+                raise InputError(f"{path} changed while {self._name} was being compiled; run it again")
+        if not (result := Path(self._scratch, "result")).exists():
+            raise InputError(f"nvcc gave no result for {self._name}; its flags must not choose an output")
+        return result.read_bytes()
+
+    def _run(self, command: list[str]) -> CompletedProcess[str]:
+        done = run_tool(command, self._folder, self._scratch, while_waiting=self._while_waiting)
+        if done.returncode:
+            self._show(done)
+            raise InputError(f"nvcc could not compile {self._name}{limits_note()}")
+        return done
+
+    def _show(self, done: CompletedProcess[str]) -> None:
+        """The compiler's messages, with the user's names for files."""
+        said = done.stdout * (done.args[0] == self._command[0]) + done.stderr  # a preprocessor's output is no message
+        said = said.replace(f"{self._scratch}/folder", str(Path(self._name).parent))
+        said = re.sub(re.escape(self._scratch) + r"/[\w.-]+", lambda _: str(self._name), said)
+        print(said, end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def program_build(
+    source: Path, capability: int, folder: Path = Path(), while_waiting: Callable[[], None] | None = None
+) -> Iterator[Build]:
+    libraries = toolkit_folder() / "lib"
     # Whichever of NVIDIA's wheels are installed: a program that includes their headers needs no more flags.
-    libraries = [f"-l:{path.name}" for stem in MATH_LIBRARIES for path in folder.glob(f"lib{stem}.so.*")]
-    flags = ["-Xlinker=--as-needed", *libraries] if libraries else []
-    executable = _compile(source, capability, flags, f"-L{folder}", cached_path, while_waiting)
-    executable.chmod(0o700)
-    return executable
-
-
-def build_fat_binary(source: Path, capability: int, flags: Sequence[str]) -> bytes:
-    return _compile(source, capability, flags, "-fatbin", cached, lambda: None)
-
-
-def _compile(
-    source: Path,
-    capability: int,
-    flags: Sequence[str],
-    goal: str,
-    store: Callable[[str, str, Callable[[], bytes]], T],
-    while_waiting: Callable[[], None],
-) -> T:
-    """The result is cached by the preprocessed source, and so is rebuilt when any header changes."""
-    if not source.is_file():
-        raise InputError(f"cannot read {source}: there is no such file")
-    if capability < OLDEST_ASSEMBLED_CAPABILITY:
-        raise InputError(f"warploom's nvcc cannot compile for sm_{capability}; build {source} with an older toolkit")
+    names = [f"-l:{path.name}" for stem in MATH_LIBRARIES for path in libraries.glob(f"lib{stem}.so.*")]
+    flags = [f"-L{libraries}", *(["-Xlinker=--as-needed", *names] if names else [])]
     with tempfile.TemporaryDirectory() as scratch:
-        # nvcc hands file names to a shell, so it sees the source only under plain ones.
-        Path(scratch, "folder").symlink_to(source.absolute().parent)
-        name = source.name if source.stem.replace("_", "").replace("-", "").isalnum() else "program.cu"
-        Path(scratch, name).symlink_to(source.absolute())
-        options = ["-O2", "-lineinfo", *_target_options(capability, flags), "-Ifolder", *flags, f"./{name}"]
+        yield Build(source, capability, flags, folder, scratch, while_waiting)
 
-        def run_nvcc(*more: str) -> bytes:
-            _run([str(tool_path("nvcc")), *options, *more, "-o", "result"], scratch, source, while_waiting)
-            return Path(scratch, "result").read_bytes()
 
-        key = digest(run_nvcc("-E", "-w"), toolkit_key(), os.environ.get("NVCC_APPEND_FLAGS", ""), *options, goal)
-        return store("program", key, lambda: run_nvcc(goal))
+def build_fat_binary(source: Path | str, capability: int, flags: Sequence[str]) -> bytes:
+    """`source` is a file or CUDA text."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return Build(source, capability, [*flags, "-fatbin"], Path(), scratch).content()
 
 
 def _target_options(capability: int, flags: Sequence[str]) -> list[str]:
     """`wgmma` and `setmaxnreg` need sm_90a, and `-arch=sm_90a` would also compile them for plain sm_90."""
-    given = [*flags, *os.environ.get("NVCC_APPEND_FLAGS", "").split()]
+    given = [*flags, *(flag for name in FLAG_VARIABLES for flag in os.environ.get(name, "").split())]
     if any(flag.startswith(("-arch", "-gencode", "--gpu-architecture", "--generate-code")) for flag in given):
         return []
     name = "90a" if capability == 90 else capability
     return [f"-gencode=arch=compute_{name},code=[sm_{name},compute_{name}]"]
-
-
-def _run(command: list[str], scratch: str, source: Path, while_waiting: Callable[[], None]) -> None:
-    environment = {**os.environ, "TMPDIR": scratch}
-    with subprocess.Popen(
-        command, cwd=scratch, env=environment, stdin=subprocess.DEVNULL, stdout=2, process_group=0
-    ) as nvcc:
-        try:
-            while nvcc.poll() is None:
-                while_waiting()
-                try:
-                    nvcc.wait(_POLL_SECONDS)
-                except subprocess.TimeoutExpired:
-                    continue
-        except KeyboardInterrupt:
-            os.killpg(nvcc.pid, signal.SIGKILL)
-            raise
-    if nvcc.returncode:
-        raise InputError(f"nvcc could not compile {source}")

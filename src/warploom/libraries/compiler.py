@@ -1,6 +1,5 @@
 """Compiles the stand-ins' kernels when they are first needed, and loads them once on each device."""
 
-import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -13,8 +12,10 @@ from warploom.device.code import Kernel, Module
 from warploom.device.device import Device
 from warploom.errors import WarploomError
 from warploom.libraries.formats import F32, Format
+from warploom.limits import limits_note
 from warploom.native.activity import busy
 from warploom.toolkit import tool_path
+from warploom.tools import run_tool
 
 SOURCES = Path(__file__).with_name("kernels")
 
@@ -48,7 +49,9 @@ def _compile(files: dict[str, bytes], options: list[str]) -> bytes:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
         command = [str(tool_path("nvcc")), *options, "-o", "result.ptx"]
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = run_tool(command, cwd=folder, scratch=folder)
         if done.returncode:
-            raise WarploomError(f"nvcc, which needs g++, cannot compile a stand-in's kernels:\n{done.stderr}")
+            raise WarploomError(
+                f"nvcc, which needs g++, cannot compile a stand-in's kernels{limits_note()}:\n{done.stderr}"
+            )
         return Path(folder, "result.ptx").read_bytes()

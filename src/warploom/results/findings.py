@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from warploom.binary.signatures import is_called
 from warploom.errors import InputError
+from warploom.inputs import MAX_SETTINGS_BYTES, read_text
 from warploom.program.module import Dim3
 
 KINDS = (
@@ -113,12 +114,7 @@ class Suppression(NamedTuple):
 
 def read_suppressions(path: Path) -> list[Suppression]:
     """One on each line. A `#` at the start of a line, or after a space, begins a comment."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"cannot read {path}: save it as UTF-8") from None
+    lines = read_text(path, MAX_SETTINGS_BYTES).splitlines()
     suppressions = []
     for number, line in enumerate(lines, 1):
         try:

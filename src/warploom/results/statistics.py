@@ -25,7 +25,9 @@ class Statistics:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
+        """Reads a file of --stats, or a sweep's point."""
         content = read_versioned(Path(path), "statistics", FORMAT)
+        content = content.get("statistics", content)
         try:
             run = cls(**{each.name: content[each.name] for each in fields(cls) if each.name in content})
             Summary(run.kernels).caveat()  # reads what a comparison will

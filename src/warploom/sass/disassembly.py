@@ -2,7 +2,6 @@
 
 import re
 import struct
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,9 +9,11 @@ from typing import NamedTuple
 from warploom.binary.cubin import Cubin
 from warploom.cache import cached, digest
 from warploom.errors import InputError, UnsupportedError
+from warploom.limits import limits_note
 from warploom.program.instruction import Schedule
 from warploom.state.addresses import INSTRUCTION_BYTES
 from warploom.toolkit import tool_path
+from warploom.tools import run_tool
 
 BATCH_BYTES = 384 * 1024  # decoding this much costs what starting nvdisasm does
 NO_BARRIER = 7
@@ -103,8 +104,8 @@ def run_nvdisasm(content: bytes, *options: str) -> str:
     with tempfile.NamedTemporaryFile() as file:
         file.write(content)
         file.flush()
-        result = subprocess.run([tool_path("nvdisasm"), *options, file.name], capture_output=True, check=False)
+        result = run_tool([tool_path("nvdisasm"), *options, file.name])
     if result.returncode:
-        complaint = " ".join(result.stderr.decode(errors="replace").split())
-        raise UnsupportedError(f"the machine code cannot be disassembled ({complaint})")
-    return result.stdout.decode(errors="replace")
+        complaint = " ".join(result.stderr.split())
+        raise UnsupportedError(f"the machine code cannot be disassembled ({complaint}){limits_note()}")
+    return result.stdout.encode(errors="replace").decode()

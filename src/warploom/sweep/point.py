@@ -1,24 +1,48 @@
 """Runs one point, on a worker."""
 
 import json
+from pathlib import Path
 from subprocess import TimeoutExpired
-from typing import Any
+from typing import Any, NamedTuple
 
 from warploom.api.commands import measure
-from warploom.processes import die_with_parent
+from warploom.sweep.provenance import content_key, input_files, simulator_identity, stamp
 
 _KEPT_CHARACTERS = 4000
 
 
-def run_point(command: list[str], folder: str, timeout_seconds: float | None) -> dict[str, Any]:
+class Point(NamedTuple):
+    key: str  # changes with the simulator, the program, its arguments and environment, and the simulated GPU
+    program: str
+    arguments: str
+    settings: dict[str, Any]  # its value on each axis, the GPU included
+    command: list[str]  # what follows `warploom run`
+    files: tuple[Path, ...]  # those that it is known to read, which may name others
+    words: tuple[str, ...]  # the program's arguments
+
+    def input_files(self, folder: Path) -> dict[str, Path]:
+        """By their names from the folder that the program runs in."""
+        paths = sorted(input_files(self.files, self.words, folder))
+        return {str(path.relative_to(folder) if path.is_relative_to(folder) else path): path for path in paths}
+
+
+def run_point(point: Point, folder: Path, timeout_seconds: float | None, simulator: dict[str, str]) -> dict[str, Any]:
     """Its `failure` is None if the program succeeded, and then its `statistics` are what --stats writes."""
-    words = ["--quiet", "--threads=1", *command]
+    before = {name: (stamp(path), content_key(path)) for name, path in point.input_files(folder).items()}
+    words = ["--quiet", "--threads=1", *point.command]
     try:
-        done, run = measure("run", words, cwd=folder, input="", timeout=timeout_seconds, preexec_fn=die_with_parent)
+        done, run = measure("run", words, cwd=folder, input="", timeout=timeout_seconds)
     except TimeoutExpired:
         return {"failure": f"it ran for more than {timeout_seconds} seconds"}
     output = {"stdout": done.stdout[-_KEPT_CHARACTERS:], "stderr": done.stderr[-_KEPT_CHARACTERS:]}
     if done.returncode or not run:
         last_words = " ".join((done.stderr or done.stdout).splitlines()[-4:])[-400:]
         return {"failure": f"exit status {done.returncode}: {last_words}", **output}
-    return {"failure": None, "statistics": json.loads(run.text()), **output}
+    if simulator_identity() != simulator:
+        return {"failure": "the worker's warploom differs from the one that began the sweep", **output}
+    # A file that changed during the run is taken for the program's output, unless it is known to be an input.
+    after = point.input_files(folder)
+    changed = (name for name, path in after.items() if name not in before or before[name][0] != stamp(path))
+    outputs = [name for name in changed if after[name] not in point.files]
+    inputs = {name: key for name, (_, key) in before.items() if name not in outputs}
+    return {"failure": None, "inputs": inputs, "outputs": outputs, "statistics": json.loads(run.text()), **output}

@@ -12,10 +12,11 @@ Row = dict[str, Any]
 
 def rows_of(plan: Plan, results: dict[str, Result]) -> list[Row]:
     rows = []
+    origin = {"format": FORMAT, **{f"warploom_{name}": value for name, value in plan.simulator.items()}}
     for point in plan.points:
         failure, measured = results[point.key]
         labels = {"program": point.program, "arguments": point.arguments, **point.settings}
-        rows.append({**labels, "failure": failure, **measured, "point": point.key, "format": FORMAT})
+        rows.append({**labels, "failure": failure, **measured, "point": point.key, **origin})
     return rows
 
 
