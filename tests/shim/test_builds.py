@@ -55,6 +55,32 @@ def test_libraries_may_be_opened_closed_and_opened_again(tmp_path, runtimes):
     assert_prints(outcome, unit_output(1, 2, 1))
 
 
+@pytest.mark.parametrize("kernels_in", ["the program", "linked libraries", "opened libraries"])
+def test_a_program_built_for_gprof_runs_and_writes_its_profile(tmp_path, kernels_in):
+    shared_objects, arguments = libraries(tmp_path, ("static", "static")), ()
+    if kernels_in == "the program":
+        program = two_units(tmp_path / "app", "-pg")
+    elif kernels_in == "linked libraries":
+        program = link(tmp_path / "app", "-pg", PROGRAMS / "call_units.c", *shared_objects)
+    else:
+        program = link(tmp_path / "app", "-pg", "-rdynamic", PROGRAMS / "open_units.c")
+        arguments = "./libunit1.so", "unit1", "./libunit2.so", "unit2"
+    assert_prints(simulate(program, *arguments, cwd=tmp_path), unit_output(1, 2))
+    assert (tmp_path / "gmon.out").stat().st_size
+
+
+def test_a_program_that_never_calls_the_profilers_hook_runs(tmp_path):
+    program = two_units(tmp_path / "app", "-no-pie", "-Wl,-z,nodynamic-undefined-weak")
+    assert_prints(simulate(program), unit_output(1, 2))
+
+
+def test_nobody_is_told_to_link_a_library_of_nvidias_again(tmp_path):
+    library = link(tmp_path / "libcusparse.so.12", "-shared", "-s", unit_object(1), unit_object(2), *STATIC_RUNTIME)
+    outcome = simulate(link(tmp_path / "app", PROGRAMS / "call_units.c", library))
+    assert "libcusparse.so.12" in outcome.stderr and "do without" in outcome.stderr
+    assert outcome.status != 0 and "-cudart" not in outcome.stderr
+
+
 @pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"], ids=["RUNPATH", "RPATH"])
 def test_a_search_path_may_lead_to_a_real_toolkit(tmp_path, tags):
     program = two_units(tmp_path / "app", f"-Wl,{tags},-rpath,{LIBRARY_FOLDER}", runtime=SHARED_RUNTIME)

@@ -17,6 +17,10 @@ def test_other_threads_keep_their_writes_and_their_sleep(app):
     assert_prints(simulate(app, "threads"), NOTHING_LOST + "short sleeps 0\n")
 
 
+def test_no_call_of_another_thread_is_cut_short_or_kept_from_timing_out():
+    assert_prints(simulate(compile_cuda(PROGRAMS / "waiting_calls.cu")), "undisturbed\n")
+
+
 @pytest.mark.parametrize(
     "tool",
     [

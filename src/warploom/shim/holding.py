@@ -1,15 +1,20 @@
 """Holds a program's threads still while its pages move, since a write between the copy and the move would be lost.
 
-Tracing a thread does not disturb it. One that cannot be traced, as under gdb or valgrind, gets a signal instead, which
-may cut a sleep short. c/holding.c is the other end of that.
+A thread is stopped by tracing it, or where that is impossible, as under gdb or valgrind, by a signal. Either can cut a
+system call short, so the thread is told which call it was in, and finishes it. c/holding.c is the other end.
+
+A signal alone would not do: its handler cannot learn which call it ended, and /proc misses one that is just starting.
 """
 
 import ctypes
+import errno
 import os
+import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from warploom.errors import UnsupportedError
 
@@ -18,9 +23,18 @@ POLL_SECONDS, MOST_POLLS = 0.0002, 100_000
 _GET_REGISTERS, _GET_FLOAT_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 14, 17, 0x4206, 0x4207
 _ANY_CHILD = 0x4000_0000  # __WALL
 _STOPPED, _ENDED = "tT", "ZX"
+_RT_TGSIGQUEUEINFO, _SI_QUEUE = 297, -1
+_SIGNAL_INFO = struct.Struct("3i4x2IQ96x")  # si_signo, si_errno, si_code, si_pid, si_uid and si_value
+_CALL_REGISTERS = struct.Struct("80xq32xqQ80x")  # rax, orig_rax and rip of user_regs_struct
+_ADDRESS_BITS = 48
 
 _libc = ctypes.CDLL(None)
 _libc.ptrace.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t
+
+
+class _Call(NamedTuple):
+    number: int = 0
+    return_address: int = 0  # 0 if the thread is in no system call
 
 
 @contextmanager
@@ -33,7 +47,10 @@ def threads_held(pid: int, spared: int, may_trace: bool, count_signalled: Callab
             waiting, states = count_signalled(), _thread_states(pid, spared)
             for thread in states.keys() - traced.keys():
                 traced[thread] = may_trace and not _libc.ptrace(_SEIZE, thread, 0, 0)
-                _libc.ptrace(_INTERRUPT, thread, 0, 0) if traced[thread] else _libc.tgkill(pid, thread, HOLD_SIGNAL)
+                if traced[thread]:
+                    _libc.ptrace(_INTERRUPT, thread, 0, 0)
+                else:
+                    _signal(pid, thread, _sleeping_call(pid, thread), must_wait=True)
             if waiting + sum(traced[thread] and state in _STOPPED for thread, state in states.items()) == len(states):
                 break
             time.sleep(POLL_SECONDS)
@@ -44,7 +61,7 @@ def threads_held(pid: int, spared: int, may_trace: bool, count_signalled: Callab
         yield
     finally:
         for thread in filter(traced.get, traced):
-            _let_go(thread)
+            _let_go(pid, thread)
 
 
 def registers_of(thread: int) -> bytes | None:
@@ -57,7 +74,7 @@ def registers_of(thread: int) -> bytes | None:
         os.waitid(os.P_PID, thread, os.WSTOPPED | os.WEXITED | os.WNOWAIT | _ANY_CHILD)
     failed = _libc.ptrace(_GET_REGISTERS, thread, 0, ctypes.addressof(integers))
     failed |= _libc.ptrace(_GET_FLOAT_REGISTERS, thread, 0, ctypes.addressof(others))
-    _let_go(thread)
+    _let_go(thread, thread)
     return None if failed else integers.raw + others.raw
 
 
@@ -77,9 +94,29 @@ def _thread_states(pid: int, spared: int) -> dict[int, str]:
     return states
 
 
-def _let_go(thread: int) -> None:
+def _signal(pid: int, thread: int, call: _Call, must_wait: bool) -> None:
+    value = call.number << _ADDRESS_BITS | call.return_address
+    info = _SIGNAL_INFO.pack(HOLD_SIGNAL, must_wait, _SI_QUEUE, os.getpid(), os.getuid(), value)
+    _libc.syscall(_RT_TGSIGQUEUEINFO, pid, thread, HOLD_SIGNAL, info)
+
+
+def _sleeping_call(pid: int, thread: int) -> _Call:
+    with suppress(OSError, ValueError):  # a running thread shows only the word `running`
+        number, *_, return_address = Path(f"/proc/{pid}/task/{thread}/syscall").read_bytes().split()
+        if 0 <= int(number) < 1 << 64 - _ADDRESS_BITS:
+            return _Call(int(number), int(return_address, 16))
+    return _Call()
+
+
+def _let_go(pid: int, thread: int) -> None:
     """A thread that stopped on its way to a signal's handler still gets the signal."""
     with suppress(ChildProcessError):
         _, status = os.waitpid(thread, os.WNOHANG | _ANY_CHILD)
         is_event = status >> 16
-        _libc.ptrace(_DETACH, thread, 0, os.WSTOPSIG(status) if os.WIFSTOPPED(status) and not is_event else 0)
+        signal = os.WSTOPSIG(status) if os.WIFSTOPPED(status) and not is_event else 0
+        registers = ctypes.create_string_buffer(_CALL_REGISTERS.size)
+        if not _libc.ptrace(_GET_REGISTERS, thread, 0, ctypes.addressof(registers)):
+            result, number, return_address = _CALL_REGISTERS.unpack(registers)
+            if number >= 0 and (result == -errno.EINTR or result > 0):
+                _signal(pid, thread, _Call(number, return_address), must_wait=False)
+        _libc.ptrace(_DETACH, thread, 0, signal)

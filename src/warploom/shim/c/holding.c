@@ -1,4 +1,5 @@
-// Holds threads still with a signal, for when the simulator may not trace them. holding.py is the other end.
+// The signal that has a thread wait, when the simulator may not trace it, and finish its system call.
+// holding.py is the other end.
 #include "shim.h"
 
 #include <limits.h>
@@ -8,8 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// glibc keeps this signal for setuid, so a program can neither block it nor pass it to sigaction.
-enum { HOLD_SIGNAL = 33 };
+enum { ADDRESS_BITS = 48 };
 
 static struct kernel_action {
     void (*handler)(int, siginfo_t *, void *);
@@ -19,8 +19,11 @@ static _Atomic int holding, held;
 static _Atomic pid_t holder;
 
 static void keep_still(int number, siginfo_t *sender, void *context) {
-    if (sender->si_pid == holder) wait_without_stack(&holding, &held);
-    else glibc_action.handler(number, sender, context);
+    if (sender->si_pid != holder) return glibc_action.handler(number, sender, context);
+    bool must_wait = sender->si_errno;
+    uint64_t call = (uintptr_t)sender->si_ptr;
+    if (must_wait) wait_without_stack(&holding, &held);
+    finish_call(context, call >> ADDRESS_BITS, call & ((1ull << ADDRESS_BITS) - 1));
 }
 
 void expect_holds(pid_t simulator) {

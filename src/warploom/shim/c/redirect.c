@@ -2,6 +2,7 @@
 // happens in memory, before the object's constructors run.
 #include "shim.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -103,21 +104,45 @@ static bool contains(const struct dl_phdr_info *object, const void *address) {
 // When the loader is run as a command, it is the process's executable, and it has no interpreter.
 static const char *program_file(void) { return getauxval(AT_BASE) ? "/proc/self/exe" : program_invocation_name; }
 
-static int redirect_object_of(struct dl_phdr_info *object, size_t unused, void *address) {
-    if (!contains(object, address)) return 0;
-    if (contains(object, entry_code)) return 1;
+static void redirect_object(const struct dl_phdr_info *object) {
+    static bool program_is_done;
+    if (contains(object, entry_code) || (!*object->dlpi_name && program_is_done)) return;
+    program_is_done |= !*object->dlpi_name;
     struct stat status;
     int descriptor = open(*object->dlpi_name ? object->dlpi_name : program_file(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return 1;
+    if (descriptor < 0) return;
     void *file = fstat(descriptor, &status) ? MAP_FAILED : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     close(descriptor);
-    if (file == MAP_FAILED) return 1;
+    if (file == MAP_FAILED) return;
     redirect_file(object->dlpi_addr, object->dlpi_name, file, status.st_size);
     munmap(file, status.st_size);
-    return 1;
 }
 
+// With a null address, every object that is loaded.
+static int redirect_object_of(struct dl_phdr_info *object, size_t unused, void *address) {
+    if (address && !contains(object, address)) return 0;
+    redirect_object(object);
+    return address != NULL;
+}
+
+static void redirect_caller(void) { dl_iterate_phdr(redirect_object_of, __builtin_return_address(0)); }
+
 // Every object's _init calls this hook of the profiler's, if it exists, before anything else of the object runs.
-__attribute__((visibility("default"))) void __gmon_start__(void) {
-    dl_iterate_phdr(redirect_object_of, __builtin_return_address(0));
+__attribute__((visibility("default"))) void __gmon_start__(void) __attribute__((alias("redirect_caller")));
+
+// A program built with -pg has its own hook, which hides ours. It calls this the first time and does nothing after
+// that, so from here on it can lead to ours.
+__attribute__((visibility("default"))) void __monstartup(unsigned long low, unsigned long high) {
+    ((typeof(&__monstartup))dlsym(RTLD_NEXT, "__monstartup"))(low, high);
+    dl_iterate_phdr(redirect_object_of, NULL);
+    void *hook = dlsym(RTLD_DEFAULT, "__gmon_start__");
+    if (hook == redirect_caller) return;
+    protect((uintptr_t)hook, ENTRY_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC);
+    write_jump(hook, ENTRY_BYTES, redirect_caller);
+    protect((uintptr_t)hook, ENTRY_BYTES, PROT_READ | PROT_EXEC);
+}
+
+// Some linker options leave a program with no call of the hook. The shim's constructors still run before its own.
+__attribute__((constructor)) static void redirect_program(void) {
+    dl_iterate_phdr(redirect_object_of, (void *)getauxval(AT_PHDR));
 }

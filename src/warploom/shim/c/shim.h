@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <ucontext.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -50,9 +51,16 @@ int borrow_connection(const char *launcher, pid_t simulator);
 void return_connection(int connection);
 
 // holding.c
+enum { HOLD_SIGNAL = 33 };  // glibc keeps it for setuid, so a program can neither block it nor pass it to sigaction
 void expect_holds(pid_t simulator);
 int held_threads(void);
 void release_threads(void);
+
+// interrupted.c
+struct call {
+    long number, arguments[6], result;
+};
+void finish_call(ucontext_t *thread, long number, uintptr_t return_address);
 
 // pages.c
 struct shared_file {
@@ -70,6 +78,10 @@ void settle_shared_pages(bool in_child);
 bool write_jump(unsigned char *function, size_t size, const void *target);
 const void *thread_storage_table(void);
 void wait_without_stack(_Atomic int *flag, _Atomic int *waiting);
+long system_call(const struct call *call);  // returns minus the error number, and leaves errno alone
+extern const char system_call_return[];
+bool returns_to(const ucontext_t *thread, const void *address, struct call *call);
+void set_result(ucontext_t *thread, long result);
 bool under_valgrind(void);
 void tell_valgrind_defined(const void *address, size_t size);
 

@@ -57,9 +57,10 @@ __asm__(".macro entry_point name, number\n"
 bool write_jump(unsigned char *function, size_t size, const void *target) {
     unsigned char jump[] = {0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0};  // movabs $target, %rax; jmp *%rax
     static const unsigned char padding_starts[] = {0x00, 0x0f, 0x66, 0x90, 0xcc};
+    memcpy(jump + 2, &target, sizeof target);
+    if (!memcmp(function, jump, sizeof jump)) return true;
     if (size < sizeof jump && ((uintptr_t)function % 16 || !memchr(padding_starts, function[size], sizeof padding_starts)))
         return false;
-    memcpy(jump + 2, &target, sizeof target);
     memcpy(function, jump, sizeof jump);
     return true;
 }
@@ -81,6 +82,26 @@ void wait_without_stack(_Atomic int *flag, _Atomic int *waiting) {
                      : [call] "i"(SYS_futex), "D"(flag), "S"(FUTEX_WAIT_PRIVATE), "d"(1)
                      : "rax", "rcx", "r10", "r11", "cc", "memory");
 }
+
+__asm__(".text\n"
+        ".globl system_call, system_call_return\n"
+        ".hidden system_call, system_call_return\n"
+        "system_call: .cfi_startproc\n"
+        "    mov (%rdi), %rax; mov 16(%rdi), %rsi; mov 24(%rdi), %rdx; mov 32(%rdi), %r10\n"
+        "    mov 40(%rdi), %r8; mov 48(%rdi), %r9; mov 8(%rdi), %rdi\n"
+        "    syscall\n"
+        "system_call_return: ret\n"
+        "    .cfi_endproc\n");
+
+// Whether a signal found the thread at the end of a system call there. If so, this fills in all but the call's number.
+bool returns_to(const ucontext_t *thread, const void *address, struct call *call) {
+    const greg_t *r = thread->uc_mcontext.gregs;
+    if (!address || r[REG_RIP] != (greg_t)address) return false;
+    *call = (struct call){call->number, {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, r[REG_RAX]};
+    return true;
+}
+
+void set_result(ucontext_t *thread, long result) { thread->uc_mcontext.gregs[REG_RAX] = result; }
 
 // Valgrind recognises this sequence, which does nothing on a real processor.
 static uint64_t ask_valgrind(uint64_t request, uint64_t first, uint64_t second) {
