@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-toolkits conformance coverage lint clean
+.PHONY: demo test test-all test-toolkits test-pythons conformance coverage lint clean
 
 demo: .venv/runtime
 	$(BIN)/warploom run examples/transpose.cu
@@ -28,6 +28,20 @@ test-toolkits: .venv/tools
 	@test -n "$(OLDER_NVCC)" || { echo "set OLDER_NVCC; see docs/binaries.md"; exit 1; }
 	WARPLOOM_TEST_NVCC="$(OLDER_NVCC)" $(BIN)/pytest -n auto tests/shim/test_toolkits.py
 
+# The installed package, on conda-forge's Pythons and each with a cold cache. It needs micromamba.
+PYTHON_VERSIONS ?= 3.11 3.12 3.13 3.14
+BROAD_TESTS := tests/test_cache.py tests/test_inputs.py tests/gpus/test_loader.py tests/native tests/shim/test_limits.py \
+	tests/shim/test_registered.py tests/api/test_commands.py \
+	tests/api/test_simulator.py::test_every_kind_of_code_runs_on_arrays
+
+test-pythons: $(PYTHON_VERSIONS:%=test-python-%)
+
+test-python-%:
+	rm -rf build/python-$*
+	micromamba create --quiet --yes --prefix ./build/python-$* --override-channels --channel conda-forge python=$* pip
+	build/python-$*/bin/python -m pip install --quiet --disable-pip-version-check '.[sweep]' pytest pytest-timeout
+	WARPLOOM_CACHE="$(CURDIR)/build/python-$*/cache" build/python-$*/bin/python -m pytest $(BROAD_TESTS)
+
 lint: .venv/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -35,7 +49,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf .venv
+	rm -rf .venv build
 
 .venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
