@@ -100,4 +100,4 @@ def test_a_pool_reuses_a_block_only_in_the_stream_that_freed_it(device):
     pool.free(block, first)
     assert pool.allocate(1000, second).address != block.address
     assert pool.allocate(1000, first).address == block.address
-    assert (pool.used_bytes, pool.idle_bytes) == (2000, 0)
+    assert (pool.used_bytes, pool.reserved_bytes) == (2000, 32 << 20)

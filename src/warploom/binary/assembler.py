@@ -16,7 +16,8 @@ OLDEST_ASSEMBLED_CAPABILITY = 75
 # Options come from the binary, so only those that shape the code pass: others can name files.
 _CODE_OPTION = re.compile(
     r"(?<!\S)(?:-g|--device-debug|--generate-line-info|-lineinfo|--dont-merge-basicblocks|--return-at-end|-O[0-3]"
-    r"|--compile-only|--?(?:maxrregcount|opt-level|O|fmad|dlcm|dscm|def-load-cache|def-store-cache)[= ]+\w+)(?!\S)"
+    r"|--compile-only|--override-directive-values|--(?:maxntid|minnctapersm|position-independent-code)=\w+"
+    r"|--?(?:maxrregcount|opt-level|O|fmad|dlcm|dscm|def-load-cache|def-store-cache)[= ]+\w+)(?!\S)"
 )
 
 

@@ -23,6 +23,8 @@ class Binary:
     read: Callable[[], Sequence[Image]]
     symbols: dict[object, "Symbol"] = field(default_factory=dict)
     managed: dict[int, "Symbol"] = field(default_factory=dict)  # by the address of the program's pointer to each
+    managed_addresses: dict[str, int] = field(default_factory=dict)  # all devices share these, and they outlive resets
+    context: object = None  # the one that a module belongs to; a library or a fat binary is in them all
 
     @cached_property
     def images(self) -> Sequence[Image]:
@@ -38,6 +40,7 @@ class Symbol:
 
     binary: Binary
     read_name: Callable[[], str]
+    settings: dict[tuple[int, str], int] = field(default_factory=dict)  # fields of Kernel, by device and name
 
     @cached_property
     def name(self) -> str:

@@ -1,73 +1,18 @@
-"""A function that builds work from C arguments serves several calls: blocking, in a stream, and in a graph."""
+"""A function that builds work from C arguments serves the calls that add a graph's node, and that change one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from warploom.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, StreamHandle, WordOut
+from warploom.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, WordOut
 from warploom.cuda.declarations import Declaration, F, argument_in, arguments_of, declare
 from warploom.cuda.thread import Thread
 from warploom.device.graphs import Graph, Node
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.streams import Stream
-from warploom.device.transfers import Copy, Fill
 from warploom.device.work import Work
 
 W = TypeVar("W", bound=Work)
-
-
-def transfer(blocking: Sequence[str], in_stream: Sequence[str]) -> Callable[[F], F]:
-    """The calls `in_stream` take a stream after the builder's arguments."""
-
-    def register(build: F) -> F:
-        def run_blocking(thread: Thread, *arguments: Any) -> None:
-            start_transfer(thread, build(thread, *arguments), thread.stream(), blocking=True)
-
-        def run_in_stream(thread: Thread, *arguments: Any) -> None:
-            start_transfer(thread, build(thread, *arguments[:-1]), arguments[-1], blocking=False)
-
-        run_blocking.__module__ = run_in_stream.__module__ = build.__module__  # for the catalogue
-        declare(blocking, Declaration(run_blocking, arguments_of(build)))
-        declare(in_stream, Declaration(run_in_stream, [*arguments_of(build), argument_in(StreamHandle)]))
-        return build
-
-    return register
-
-
-def start_transfer(thread: Thread, work: Copy | Fill, stream: Stream, blocking: bool) -> None:
-    """Even a blocking call returns early when only device memory is involved."""
-    if not work.extent.size:
-        return
-    if isinstance(work, Fill):
-        stream.submit(work)
-        if blocking and work.target.on_host:
-            stream.synchronize()
-    elif len(thread.process.visible) > 1 and not stream.capture:
-        _copy_among_devices(thread, work, stream, blocking)
-    else:
-        stream.copy(work, wait=blocking and work.involves_host)
-
-
-def _copy_among_devices(thread: Thread, copy: Copy, stream: Stream, blocking: bool) -> None:
-    """A peer copy with no stream of its own is in order with the default streams of both its ends."""
-    ends = [thread.space.find(side.address) for side in (copy.target, copy.source) if not side.on_host]
-    own = thread.process.context_of(stream).ordinal
-    foreign = [end for end in ends if end and end.device != own]
-    ordinals = {end.device for end in foreign} if blocking and not copy.involves_host else set()
-    peers = [device.streams.default for device in thread.process.open_devices if device.ordinal in ordinals]
-    for peer in peers:
-        stream.follow(peer)
-    stream.copy(copy, wait=blocking and copy.involves_host)
-    for peer in peers:
-        peer.follow(stream)
-    for end in foreign:
-        end.uses.add(stream, stream.last)
-
-
-def check_batch(stream: Stream, count: int, flags: int) -> None:
-    require(count and not flags, "the batch is empty, or has flags")
-    require(stream is not stream.streams.default, "a batch cannot go in the default stream")
 
 
 def node_calls(

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warploom.binary.names import printable
+from warploom.device.allocations import Access
 
 
 class Mapping(NamedTuple):
     start: int
     end: int
+    access: Access
     is_shared: bool  # with a file, or with other processes
     offset: int
     inode: int
@@ -23,7 +25,8 @@ def mappings_within(pid: int, start: int, end: int) -> Iterator[Mapping]:
         addresses, rights, offset, _, inode, *path = line.split(maxsplit=5)
         low, high = (int(each, 16) for each in addresses.split("-"))
         if low < end and start < high:
-            yield Mapping(low, high, rights.endswith("s"), int(offset, 16), int(inode), "".join(path))
+            access = {"rw": Access.READ_WRITE, "r-": Access.READ}.get(rights[:2], Access.NONE)
+            yield Mapping(low, high, access, rights.endswith("s"), int(offset, 16), int(inode), "".join(path))
 
 
 def file_holding(pid: int, address: int) -> str | None:

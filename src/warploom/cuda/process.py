@@ -30,15 +30,17 @@ class Context:
     def __init__(self, process: "Process", ordinal: int) -> None:
         self.ordinal = ordinal
         self.number = next(_context_numbers)
-        self.flags = 0
         self.retained = 0
-        self.used_by_runtime = False  # which then holds a reference of its own
         self.opened: Device | None = None
         self._process = process
-        self._unavailable = False
+        self._unavailable = self._was_reset = False
         self.kernels: dict[Symbol, Kernel] = {}
         self._images: ImageObjects | None = None
         self._forget()
+
+    @property
+    def is_active(self) -> bool:
+        return self.started or self.used_by_runtime or self.opened is not None
 
     @property
     def device(self) -> Device:
@@ -47,6 +49,7 @@ class Context:
         process = self._process
         require(not process.forked, "CUDA was in use before this process was forked", Status.NOT_INITIALIZED)
         require(not self._unavailable, "a kernel faulted on this device", Status.DEVICE_UNAVAILABLE)
+        require(self.is_active or not self._was_reset, "the context is gone", Status.CONTEXT_IS_DESTROYED)
         with process.lock:
             self.opened = self.opened or Device(process.settings, process.observer, process.space, self.ordinal)
             runtime = RuntimeForKernels(process.settings.gpu, self.limits, process.space.memory)
@@ -61,15 +64,30 @@ class Context:
             return self._images
 
     def module(self, binary: Binary) -> Module:
-        with self._process.lock:
+        if isinstance(binary.context, Context) and binary.context is not self:
+            return binary.context.module(binary)
+        process = self._process
+        with process.lock:
             if binary not in self._modules:
-                self._modules[binary] = self.device.load_images(binary.images)
+                device, memory = self.device, process.space.memory
+                module = Module(binary.images, memory, process.settings, process.observer, binary.managed_addresses)
+                module.cache_preference = self.cache_preference
+                self._modules[binary] = device.adopt(module)
             return self._modules[binary]
 
     def kernel(self, symbol: Symbol) -> Kernel:
         if symbol not in self.kernels:
-            self.kernels[symbol] = self.module(symbol.binary).kernel(symbol.name)
+            kernel = self.module(symbol.binary).kernel(symbol.name)
+            for (ordinal, field), value in symbol.settings.items():
+                if ordinal == self.ordinal:
+                    setattr(kernel, field, value)
+            self.kernels[symbol] = kernel
         return self.kernels[symbol]
+
+    def prefer_cache(self, preference: int) -> None:
+        self.cache_preference = preference
+        for module in list(self._modules.values()):
+            module.cache_preference = preference
 
     def unload(self, binary: Binary) -> None:
         if module := self._modules.pop(binary, None):
@@ -81,11 +99,16 @@ class Context:
         if device := self.opened:
             device.close()
             self._unavailable = device.scheduler.sticky_error is not None
-        self.opened = None
+            for registration in [each for each in self._process.space.mappings.values() if each.owner is device]:
+                self._process.unregister(registration)
+        self.opened, self._was_reset = None, True
         self._forget()
         self._process.apply_peer_access()
 
     def _forget(self) -> None:
+        self.flags = 0
+        self.started = False  # by a call that does not open the device
+        self.used_by_runtime = False  # which then holds a reference of its own
         self.kernels = {}
         self.limits = dict(self._process.settings.gpu.limits)
         self.cache_preference = 0
@@ -164,6 +187,12 @@ class Process:
                 self.shared_pages.share(allocation)
         return allocation.device_address + address - allocation.address
 
+    def unregister(self, registration: Allocation) -> None:
+        with self.lock:
+            del self.space.mappings[registration.address]
+            if registration.device_address:
+                self.shared_pages.release(registration)
+
     def expose(self, address: int) -> int:
         """Lets the program reach the shared allocation at an address."""
         with self.lock:
@@ -193,3 +222,5 @@ class Process:
         self.handles.drop(binary)
         for context in self.contexts:
             context.unload(binary)
+        while binary.managed_addresses:
+            self.space.memory.free(binary.managed_addresses.popitem()[1])

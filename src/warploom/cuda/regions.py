@@ -4,10 +4,11 @@ from enum import IntEnum
 from typing import Any
 
 from warploom.cuda.thread import Thread, number
-from warploom.device.allocations import Kind
+from warploom.device.allocations import Access, Kind
 from warploom.device.arrays import Array
 from warploom.device.status import Status, require
 from warploom.device.transfers import Copy, Extent, Fill, Region
+from warploom.memory.layout import Zone
 
 
 class Direction(IntEnum):
@@ -21,7 +22,7 @@ class Direction(IntEnum):
 _DIRECTIONS = tuple(Direction)
 _TO_DEVICE = Direction.HOST_TO_DEVICE, Direction.DEVICE_TO_DEVICE
 _FROM_DEVICE = Direction.DEVICE_TO_HOST, Direction.DEVICE_TO_DEVICE
-HOST_MEMORY, DEVICE_MEMORY, ARRAY_MEMORY = 1, 2, 3  # of CUmemorytype
+HOST_MEMORY, DEVICE_MEMORY, ARRAY_MEMORY, UNIFIED_MEMORY = 1, 2, 3, 4  # of CUmemorytype
 _POINTER_OPERAND, _ARRAY_OPERAND = 1, 2
 
 
@@ -37,32 +38,42 @@ def array_direction(kind: int, to_array: bool, from_array: bool) -> Direction:
     return direction
 
 
-def locate(thread: Thread, region: Region, extent: Extent, on_device: bool) -> Region:
+def locate(thread: Thread, region: Region, extent: Extent, on_device: bool, needed: Access) -> Region:
     """`on_device` refuses pageable memory. As on hardware, a side said to be the host's may be any memory."""
     address, span = region.address, region.span(extent)
     if not span:
         return region
     require(extent.height == 1 or extent.width <= region.row_pitch, "a row is wider than its pitch")
     allocation = thread.space.find(address)
-    if allocation and allocation.kind is not Kind.REGISTERED:
-        if not allocation.holds(address, span):
-            thread.space.holding(address, span)
-        return region if allocation.kind is Kind.DEVICE else region._replace(on_host=True)
-    if on_device and not allocation:
+    if not (allocation.holds(address, span) if allocation else not on_device):
         thread.space.holding(address, span)
-    require(address and (allocation or not on_device), f"{address:#x} is not device memory")
-    pageable = not (allocation and allocation.holds(address, span))
-    return Region(address, region.row_pitch, region.slice_pitch, True, pageable, thread.program)
+    if not allocation:
+        require(address, "the address is null")
+        return Region(address, region.row_pitch, region.slice_pitch, True, True, thread.program)
+    require(allocation.access >= needed, "the device has not been given such access to the memory")
+    if allocation.kind is Kind.DEVICE:
+        return region
+    return region._replace(on_host=True, program=thread.program if allocation.kind is Kind.REGISTERED else None)
 
 
 def copy(thread: Thread, target: Region, source: Region, extent: Extent, direction: Direction) -> Copy:
-    target = locate(thread, target, extent, direction in _TO_DEVICE)
-    return Copy(target, locate(thread, source, extent, direction in _FROM_DEVICE), extent)
+    target = locate(thread, target, extent, direction in _TO_DEVICE, Access.READ_WRITE)
+    source = locate(thread, source, extent, direction in _FROM_DEVICE, Access.READ)
+    within_host = target.on_host and source.on_host and _counts_as_host(target, source, direction)
+    return Copy(target, source, extent, within_host=within_host)
+
+
+def _counts_as_host(target: Region, source: Region, direction: Direction) -> bool:
+    """Managed memory counts as the device's, unless the direction says that it is the host's."""
+    sides = (target, direction not in _TO_DEVICE), (source, direction not in _FROM_DEVICE)
+    managed = [named for side, named in sides if not side.program and Zone.of(side.address) is Zone.SHARED]
+    return not managed or (direction is not Direction.DEFAULT and any(managed))
 
 
 def fill(thread: Thread, target: Region, value: int, element_bytes: int, extent: Extent) -> Fill:
-    require(target.address % element_bytes == 0, "the address is misaligned")
-    target = locate(thread, target, extent, on_device=True)
+    misaligned = target.address % element_bytes or (extent.height > 1 and target.row_pitch % element_bytes)
+    require(not (misaligned and extent.size), "the address or the pitch is misaligned")
+    target = locate(thread, target, extent, True, Access.READ_WRITE)
     if target.program:
         address = thread.process.device_address(
             thread.space.holding(target.address, target.span(extent)), target.address
@@ -79,13 +90,23 @@ def box(thread: Thread, asked: Any, direction: Direction) -> Copy:
     texel_bytes = _texel_bytes(arrays)  # with an array on either side, x counts its texels
     direction = array_direction(direction, bool(arrays[0]), bool(arrays[1]))
     extent = Extent(asked.extent.width * texel_bytes, asked.extent.height, asked.extent.depth)
-    regions = [
-        array.region((place.x * texel_bytes, place.y, place.z), extent)
-        if array
-        else _corner(number(pitched.ptr), pitched.pitch, pitched.ysize, place.x * texel_bytes, place.y, place.z)
-        for array, (_, pitched, place) in zip(arrays, sides, strict=True)
-    ]
-    return copy(thread, regions[0], regions[1], extent, direction)
+
+    def region(array: Array | None, pitched: Any, place: Any) -> Region:
+        if array:
+            return array.region((place.x * texel_bytes, place.y, place.z), extent)
+        check_pitch(extent, pitched.pitch)
+        fits = extent.depth <= 1 or extent.height <= pitched.ysize or not extent.size
+        require(fits, "the slices overlap", Status.INVALID_PITCH)
+        return _corner(number(pitched.ptr), pitched.pitch, pitched.ysize, (place.x, place.y, place.z), extent)
+
+    return copy(thread, region(arrays[0], *sides[0][1:]), region(arrays[1], *sides[1][1:]), extent, direction)
+
+
+def check_pitch(extent: Extent, pitch: int) -> None:
+    """The runtime has a code of its own for rows that overlap. A single row needs no pitch."""
+    if extent.size and extent.width > pitch:
+        require(extent.size == extent.width, "a row is wider than its pitch", Status.INVALID_PITCH)
+        require(not pitch, "the row is wider than its pitch")
 
 
 def driver_box(thread: Thread, asked: Any) -> Copy:
@@ -96,12 +117,14 @@ def driver_box(thread: Thread, asked: Any) -> Copy:
         def field(name: str) -> Any:
             return getattr(asked, prefix + name, 0)
 
-        if field("MemoryType") == ARRAY_MEMORY:
-            array = thread.handles.get(number(field("Array")), Array)
-            return array.region((field("XInBytes"), field("Y"), field("Z")), extent)
-        address = number(field("Host")) if field("MemoryType") == HOST_MEMORY else field("Device")
-        pitch, rows = field("Pitch") or extent.width, field("Height") or extent.height
-        return _corner(address, pitch, rows, field("XInBytes"), field("Y"), field("Z"))
+        memory_type, origin = field("MemoryType"), (field("XInBytes"), field("Y"), field("Z"))
+        require(HOST_MEMORY <= memory_type <= UNIFIED_MEMORY, "there is no such type of memory")
+        if memory_type == ARRAY_MEMORY:
+            return thread.handles.get(number(field("Array")), Array).region(origin, extent)
+        address = number(field("Host")) if memory_type == HOST_MEMORY else field("Device")
+        if memory_type == DEVICE_MEMORY and extent.size:
+            thread.space.holding(address, 1)
+        return _corner(address, field("Pitch"), field("Height"), origin, extent)
 
     return copy(thread, side("dst"), side("src"), extent, Direction.DEFAULT)
 
@@ -116,7 +139,6 @@ def batched_box(thread: Thread, asked: Any) -> Copy:
     ]
     texel_bytes = _texel_bytes(arrays)
     extent = Extent(asked.extent.width * texel_bytes, asked.extent.height, asked.extent.depth)
-    require(extent.size, "the copy is empty")
 
     def region(array: Array | None, side: Any) -> Region:
         if array:
@@ -135,5 +157,10 @@ def _texel_bytes(arrays: list[Array | None]) -> int:
     return size
 
 
-def _corner(address: int, pitch: int, rows: int, x: int, y: int, z: int) -> Region:
+def _corner(address: int, pitch: int, rows: int, origin: tuple[int, int, int], extent: Extent) -> Region:
+    """A pitch or a number of rows that is zero is that of the copy."""
+    x, y, z = origin
+    fits = (not pitch or x + extent.width <= pitch) and (not rows or y + extent.height <= rows)
+    require(fits or not extent.size, "the copy does not fit the rows or the slices")
+    pitch, rows = pitch or extent.width, rows or extent.height
     return Region(address + x + (y + z * rows) * pitch, pitch, pitch * rows)

@@ -1,9 +1,11 @@
 """What kind of memory each address is. The devices of one program share an address space."""
 
 import threading
+from bisect import bisect_right, insort
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from itertools import count
 
 from warploom.device.status import DeviceError, Status, require
@@ -11,7 +13,7 @@ from warploom.device.tasks import Uses
 from warploom.engine.services import DeviceServices
 from warploom.errors import OutOfMemoryError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, Zone
 from warploom.memory.tables import Reach
 
 _serial_numbers = count(1)
@@ -22,6 +24,17 @@ class Kind(Enum):
     MANAGED = auto()
     PINNED = auto()
     REGISTERED = auto()  # the program's own memory
+
+
+_ZONES = {Kind.DEVICE: Zone.DEVICE, Kind.MANAGED: Zone.SHARED, Kind.PINNED: Zone.PINNED}
+
+
+class Access(IntEnum):
+    """What a device may do with memory, as CUDA numbers it."""
+
+    NONE = 0
+    READ = 1
+    READ_WRITE = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -39,9 +52,10 @@ class Allocation:
     in_graph: bool = False
     live: bool = True
     uses: Uses = field(default_factory=Uses)  # by graphs that have been destroyed, and by other devices' copies
-    synchronous: bool = False  # matters only to other devices on the bus
-    # Advice on managed memory, as (start, end, what, value), oldest first. It moves nothing but can be read back.
-    advice: list[tuple[int, int, object, int]] = field(default_factory=list)
+    synchronous: bool = False  # whether blocking copies and fills of it always wait
+    access: Access = Access.READ_WRITE
+    # Advice on managed memory moves nothing but can be read back: (start, end, value) by attribute, newest first.
+    advice: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
 
     @property
     def is_plain(self) -> bool:
@@ -64,22 +78,44 @@ class AddressSpace:
         self.peak_graph_bytes: Counter[int] = Counter()
         # Registered and virtual memory, which DeviceMemory does not list.
         self.mappings: dict[int, Allocation] = {}
+        self.reclaim: Callable[[int, int], None] = lambda device, size: None  # has pools make room on a device
         self._allocations: dict[int, Allocation] = {}
+        self._blocks: dict[int, list[int]] = {}  # the addresses of those in each of the pools' segments, in order
+        self._variables: dict[tuple[int, int], Allocation] = {}
+        self._page_users: Counter[int] = Counter()  # how many allocations each run of a device's pages holds
         self._lock = threading.RLock()
 
-    def allocate(self, size: int, kind: Kind, device: int, owner: object, reach: Reach | None = None) -> Allocation:
+    def allocate(
+        self, size: int, kind: Kind, device: int, owner: object, reach: Reach | None = None, zeroed: bool = True
+    ) -> Allocation:
         """Unless a `reach` is given, device memory is for that device and its peers."""
+        if kind is Kind.DEVICE:
+            self.check_room(device, size)
         with self._lock:
-            if kind is Kind.DEVICE:
-                self.check_room(device, size)
-                address = self.memory.allocate(size, reach=reach or self.reach_of(device))
-                self.used_bytes[device] += size
-            elif kind is Kind.MANAGED:
-                address = self.memory.allocate_managed(size)
-            else:
-                address = self.memory.allocate_pinned(size)
+            address = self.memory.allocate_in(_ZONES[kind], size, reach or self.reach_of(device), zeroed)
             allocation = self._allocations[address] = Allocation(address, size, kind, device, owner=owner)
+            self._count_pages(allocation, 1)
         return allocation
+
+    def open_segment(self, size: int, kind: Kind, reach: Reach) -> int:
+        """Addresses that a pool divides into blocks. The pool charges the device for the part that it uses."""
+        address = self.memory.allocate_in(_ZONES[kind], size, reach)
+        self._blocks[address] = []
+        return address
+
+    def close_segment(self, address: int) -> None:
+        del self._blocks[address]
+        self.memory.free(address)
+
+    def add_block(self, segment: int, block: Allocation) -> None:
+        with self._lock:
+            self._allocations[block.address] = block
+            insort(self._blocks[segment], block.address)
+
+    def remove_block(self, segment: int, block: Allocation) -> None:
+        with self._lock:
+            starts = self._blocks[segment]
+            del starts[bisect_right(starts, block.address) - 1], self._allocations[block.address]
 
     def reach_of(self, device: int) -> Reach:
         """The device and those that have peer access to it."""
@@ -113,8 +149,17 @@ class AddressSpace:
     def report_leaks(self) -> None:
         """A checked space says what was never freed."""
 
+    def free_bytes(self, device: int) -> int:
+        return max(self.capacity_bytes - self.used_bytes[device], 0)
+
+    def charge(self, device: int, size: int) -> None:
+        with self._lock:
+            self.used_bytes[device] += size
+
     def check_room(self, device: int, size: int) -> None:
-        if size > (room := self.capacity_bytes - self.used_bytes[device]):
+        if size > self.free_bytes(device):
+            self.reclaim(device, size)
+        if size > (room := self.free_bytes(device)):
             raise OutOfMemoryError(f"cannot allocate {size:,} bytes: the device has {room:,} free")
 
     def freeable(self, address: int, *kinds: Kind) -> Allocation:
@@ -133,9 +178,8 @@ class AddressSpace:
             if allocation.in_graph or self._allocations.get(allocation.address) is not allocation:
                 return
             del self._allocations[allocation.address]
+            self._count_pages(allocation, -1)
             self.memory.free(allocation.address)
-            if allocation.kind is Kind.DEVICE:
-                self.used_bytes[allocation.device] -= allocation.size
 
     def owned_by(self, owner: object) -> list[Allocation]:
         return [allocation for allocation in list(self._allocations.values()) if allocation.owner is owner]
@@ -145,8 +189,10 @@ class AddressSpace:
         if allocation := self._allocations.get(address):
             return allocation
         if ARENA_BASE <= address < ARENA_BASE + ARENA_BYTES and (found := self.memory.find(address)):
+            if found.address in self._blocks:
+                return self._block_at(found.address, address)
             kind = Kind.MANAGED if self.memory.is_shared(address) else Kind.DEVICE
-            return self._allocations.get(found.address) or Allocation(*found, kind, serial_number=0)  # a variable
+            return self._allocations.get(found.address) or self._variable(*found, kind)
         if not self.mappings:
             return None
         return next((mapping for mapping in list(self.mappings.values()) if mapping.holds(address, 1)), None)
@@ -164,6 +210,26 @@ class AddressSpace:
             clash = any(other.address < end and start < other.address + other.size for other in self.mappings.values())
             require(not clash, "the range is in use", status_if_taken)
             self.mappings[start] = mapping
+
+    def _variable(self, address: int, size: int, kind: Kind) -> Allocation:
+        """Modules allocate their own variables. What the program sets on one is kept here."""
+        return self._variables.setdefault((address, size), Allocation(address, size, kind))
+
+    def _block_at(self, segment: int, address: int) -> Allocation | None:
+        with self._lock:
+            starts = self._blocks.get(segment, [])
+            block = self._allocations[starts[index - 1]] if (index := bisect_right(starts, address)) else None
+        return block if block and block.holds(address, 1) else None
+
+    def _count_pages(self, allocation: Allocation, change: int) -> None:
+        """A device's memory goes by whole pages, which small allocations share."""
+        if allocation.kind is Kind.DEVICE:
+            start, end = self.memory.extent(allocation.address)
+            users = self._page_users.pop(start, 0)
+            if users + change:
+                self._page_users[start] = users + change
+            if not (users and users + change):
+                self.used_bytes[allocation.device] += change * (end - start)
 
     def _extends_to(self, allocation: Allocation, end: int) -> bool:
         """Mappings that lie end to end count as one."""

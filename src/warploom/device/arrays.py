@@ -23,7 +23,6 @@ class ArrayFlag(IntFlag):
     SURFACE = 0x02
     CUBEMAP = 0x04
     GATHER = 0x08
-    COLOR_ATTACHMENT = 0x20
     SPARSE = 0x40
     DEFERRED_MAPPING = 0x80
 

@@ -1,6 +1,7 @@
 """Device code on one device: which instruction set runs, and what each kernel needs."""
 
 import math
+import operator
 import threading
 from collections.abc import Sequence
 from functools import cached_property
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from warploom.device.keeping import KeptFiles
 
 DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more
+_CARVEOUT_OF_PREFERENCE = 100, 100, 0, 50  # in percent, by cudaFuncCache
 
 # Loading compiles, and two threads must not both load one module.
 _loading = threading.RLock()
@@ -34,8 +36,18 @@ _loading = threading.RLock()
 class Module:
     """Nothing is parsed or lifted until a kernel is launched or a variable is used."""
 
-    def __init__(self, images: Sequence[Image], memory: DeviceMemory, settings: Settings, observer: Observer) -> None:
+    def __init__(
+        self,
+        images: Sequence[Image],
+        memory: DeviceMemory,
+        settings: Settings,
+        observer: Observer,
+        managed: dict[str, int] | None = None,
+    ) -> None:
+        """`managed` has the addresses of the managed variables, which the same code on other devices shares."""
         self.settings = settings
+        self.cache_preference = 0  # its context's
+        self._managed = managed
         self._code = choose_code(images, settings.gpu.capability, settings.isa, settings.max_capability)
         self.images = images
         self._origin = images[0].origin
@@ -163,7 +175,7 @@ class Module:
             if isa != "sass" and any(each.module.isa == "sass" for each in self.settings.replacements):
                 self._load("sass")  # machine code has the places of constants built in, and PTX can follow them
             first = next(iter(self._loaded.values()), None)
-            self._loaded[isa] = LoadedModule(program_of(self._code, isa), self._memory, first)
+            self._loaded[isa] = LoadedModule(program_of(self._code, isa), self._memory, first, self._managed)
         return self._loaded[isa]
 
 
@@ -179,7 +191,10 @@ class Kernel:
         self.parameters = module.parameters(name)
         self.parameter_bytes = max((offset + size for offset, size in self.parameters), default=0)
         self.required_block = self._dimensions(Attribute.REQNTID)
-        self.required_cluster = self._dimensions(Attribute.CTA_PER_CLUSTER)
+        self.compiled_cluster = self._dimensions(Attribute.CTA_PER_CLUSTER)
+        self.cluster_bound = self._count(Attribute.MAX_CLUSTER_RANK)
+        self.barriers = self._count(Attribute.NUM_BARRIERS)
+        self._grid_counts_clusters = bool(self._attribute(Attribute.BLOCKS_ARE_CLUSTERS))
         self.needs_cluster = bool(self._attribute(Attribute.EXPLICIT_CLUSTER))
         self.thread_bound = math.prod(self._dimensions(Attribute.MAX_THREADS) or self.required_block or (1024,))
         self.max_threads = min(self.thread_bound, self._threads_that_fit())
@@ -187,18 +202,44 @@ class Kernel:
         self.max_dynamic_shared_bytes = max(DEFAULT_SHARED_BYTES - self.shared_bytes, 0)
         self.preferred_carveout = -1
         self.allows_large_clusters = False
-        self.cluster_policy = 0
+        self.cluster_policy = self.cache_preference = 0
+        self.cluster_width, self.cluster_height, self.cluster_depth = self.compiled_cluster or (0, 0, 0)
+        self.overridden: dict[str, int] = {}  # those set for its context alone, each with its value before that
         self._linked: tuple[LinkedKernel, str | None] | None = None
 
     def link(self) -> tuple[LinkedKernel, str | None]:
         self._linked = self._linked or self.module.link(self.name)
         return self._linked
 
-    def blocks_per_sm(self, threads: int, dynamic_shared_bytes: int) -> int:
+    @property
+    def required_cluster(self) -> Dim3 | None:
+        cluster = self.cluster_width, self.cluster_height, self.cluster_depth
+        return cluster if any(cluster) else None
+
+    @property
+    def carveout_percent(self) -> int:
+        """The share of an SM's shared memory that its occupancy is reckoned with."""
+        if self.preferred_carveout >= 0:
+            return self.preferred_carveout
+        return _CARVEOUT_OF_PREFERENCE[self.cache_preference or self.module.cache_preference]
+
+    def accepts_cluster(self, cluster: Dim3, grid: Dim3) -> bool:
+        divides = all(size and blocks % size == 0 for blocks, size in zip(grid, cluster, strict=True))
+        return divides and self.required_cluster in (None, cluster)
+
+    def shapes(self, grid: Dim3, block: Dim3) -> tuple[Dim3, Dim3]:
+        """What a launch means. With `__block_size__` its grid counts clusters, and it may leave out the block."""
+        if not self._grid_counts_clusters:
+            return grid, block
+        x, y, z = map(operator.mul, grid, self.compiled_cluster or (1, 1, 1))
+        return (x, y, z), self.required_block if self.required_block and block == (1, 1, 1) else block
+
+    def blocks_per_sm(self, threads: int, dynamic_shared_bytes: int, carveout_percent: int | None = None) -> int:
         if dynamic_shared_bytes > self.max_dynamic_shared_bytes:
             return 0
         shared_bytes = self.shared_bytes + dynamic_shared_bytes
-        return blocks_per_sm(self.module.settings.gpu, threads, self.registers, shared_bytes)
+        percent = self.carveout_percent if carveout_percent is None else carveout_percent
+        return blocks_per_sm(self.module.settings.gpu, threads, self.registers, shared_bytes, self.barriers, percent)
 
     def _threads_that_fit(self) -> int:
         gpu = self.module.settings.gpu
@@ -206,6 +247,9 @@ class Kernel:
 
     def _attribute(self, attribute: Attribute) -> list[memoryview]:
         return list(self.module.cubin.attributes(f".nv.info.{self.name}", attribute))
+
+    def _count(self, attribute: Attribute) -> int:
+        return next((int.from_bytes(value, "little") for value in self._attribute(attribute)), 0)
 
     def _dimensions(self, attribute: Attribute) -> Dim3 | None:
         return next((cast(Dim3, tuple(value.cast("I"))) for value in self._attribute(attribute)), None)

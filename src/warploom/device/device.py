@@ -12,7 +12,6 @@ from warploom.binary.modules import read_images
 from warploom.device.allocations import AddressSpace, Kind
 from warploom.device.code import Kernel, Module
 from warploom.device.launches import KernelLaunch, pack_arguments
-from warploom.device.pools import Pool
 from warploom.device.scheduler import Scheduler
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import require
@@ -88,8 +87,6 @@ class Device:
         """Waits for queued work first, since that may use the memory."""
         allocation = self.space.freeable(address, *kinds)
         self.scheduler.wait(self.streams.all_work())
-        if isinstance(allocation.pool, Pool):
-            allocation.pool.forget(allocation)
         self.space.free(allocation)
 
     def upload(self, content: Any, address: int | None = None) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from warploom.device.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.work import Work
+from warploom.gpus.occupancy import resident_clusters
 from warploom.program.module import Dim3
 
 PORTABLE_CLUSTER_BLOCKS = 8
@@ -52,18 +53,17 @@ class KernelLaunch(Work):
         if self.cluster or kernel.needs_cluster or kernel.required_cluster:
             self._check_cluster()
         if self.cooperative:
-            fits = math.prod(grid) <= kernel.blocks_per_sm(threads, self.shared_bytes) * gpu.sm.count
-            require(fits, "the grid's blocks cannot all run at once", Status.COOPERATIVE_LAUNCH_TOO_LARGE)
+            blocks, size = kernel.blocks_per_sm(threads, self.shared_bytes), math.prod(self.cluster or NO_CLUSTER)
+            room = resident_clusters(gpu, size, blocks) * size if size > 1 else blocks * gpu.sm.count
+            require(
+                math.prod(grid) <= room, "the grid's blocks cannot all run at once", Status.COOPERATIVE_LAUNCH_TOO_LARGE
+            )
 
     def _check_cluster(self) -> None:
         kernel = self.kernel
         cluster = self.cluster = self.cluster or kernel.required_cluster
-        if not (
-            cluster
-            and kernel.required_cluster in (None, cluster)
-            and 0 < math.prod(cluster) <= max_cluster_blocks(kernel)
-            and all(blocks % size == 0 for blocks, size in zip(self.grid, cluster, strict=True))
-        ):
+        most = min(max_cluster_blocks(kernel), kernel.cluster_bound or MAX_CLUSTER_BLOCKS)
+        if not (cluster and kernel.accepts_cluster(cluster, self.grid) and math.prod(cluster) <= most):
             raise DeviceError(Status.INVALID_CLUSTER_SIZE, f"a cluster of {cluster} does not suit this kernel and grid")
 
 

@@ -1,6 +1,7 @@
 """Texture and surface objects."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,6 +10,7 @@ from typing import Any
 from warploom.device.arrays import CUBE_FACES, Array, ArrayFlag
 from warploom.device.device import Device
 from warploom.device.status import Status, require
+from warploom.device.tasks import Task
 from warploom.device.texel_formats import TexelFormat, encode_border
 from warploom.memory.layout import PAGE_BYTES
 from warploom.state.textures import (
@@ -53,6 +55,7 @@ class ImageObjects:
         self._device = device
         self._unused: list[int] = []
         self._live: dict[int, Any] = {}  # the origin of each
+        self._retired: deque[tuple[int, Task]] = deque()  # destroyed ones, each with the work that may use it
         self._lock = threading.Lock()
 
     def create_texture(self, levels: Sequence[Array], sampler: Sampler, origin: object = None) -> int:
@@ -90,16 +93,22 @@ class ImageObjects:
         return self._live[handle]
 
     def destroy(self, handle: int) -> None:
-        """Waits for queued work first, since that may use the object."""
+        """CUDA does not wait here, so the descriptor stays for the work that is queued."""
         self.origin_of(handle)
-        self._device.streams.all_work().wait()
         with self._lock:
             del self._live[handle]
+            self._retired.append((handle, self._device.streams.all_work()))
+            self._recycle()
+
+    def _recycle(self) -> None:
+        while self._retired and self._retired[0][1].done:
+            handle, _ = self._retired.popleft()
             _descriptor(handle).tag = 0
             self._unused.append(handle)
 
     def _new_handle(self, origin: object) -> int:
         with self._lock:
+            self._recycle()
             if not self._unused:
                 self._device.space.note_opaque(page := self._device.allocate(PAGE_BYTES), PAGE_BYTES)
                 first = (page - HANDLE_ORIGIN) // DESCRIPTOR_BYTES

@@ -58,6 +58,7 @@ class Copy(Work):
     source: Region
     extent: Extent
     buffer: object = field(default=None, compare=False)  # whatever must outlive the copy
+    within_host: bool = field(default=False, compare=False)  # CUDA's driver makes such a copy itself
 
     @property
     def involves_host(self) -> bool:

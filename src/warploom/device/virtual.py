@@ -1,12 +1,18 @@
 """Address ranges that the program reserves and backs with memory itself."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from warploom.device.allocations import AddressSpace, Allocation, Kind
-from warploom.device.status import Status, require
+from warploom.device.allocations import Access, AddressSpace, Allocation, Kind
+from warploom.device.status import DeviceError, Status, require
+from warploom.errors import OutOfMemoryError, UnsupportedError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import PAGE_BYTES, Zone
+from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, SPARE_BASE, SPARE_BYTES, Zone
+from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable
+
+# Reservations fill this much of the arena first, since a checked run follows only the arena.
+ARENA_SHARE_BYTES = 640 << 30
 
 
 @dataclass(eq=False)
@@ -16,7 +22,7 @@ class Backing:
     home: int
     size: int
     device: int
-    compression: int = 0  # a hint, kept to be read back
+    properties: bytes = b""  # kept to be read back
     references: int = 1  # its handles and its mappings
 
 
@@ -25,44 +31,70 @@ class VirtualMemory:
         self.backings: dict[int, Backing] = {}  # by the address of each mapping
         self._space = space
         self._pages = space.memory.pages
+        self._spare = FreeRanges(SPARE_BASE, SPARE_BYTES)
         self._reservations: dict[int, int] = {}
         self._users: dict[int, set[int]] = {}  # the devices that may use each mapping
 
-    def reserve(self, size: int, alignment: int) -> int:
-        _require_pages(size)
+    @cached_property
+    def _in_arena(self) -> FreeRanges:
+        try:
+            return FreeRanges(self._pages.take_addresses(ARENA_SHARE_BYTES, 0, Zone.DEVICE), ARENA_SHARE_BYTES)
+        except OutOfMemoryError:
+            return FreeRanges(0, 0)
+
+    def reserve(self, size: int, alignment: int, wanted: int = 0) -> int:
+        """At the address `wanted` if that is free."""
+        _require_pages(size, wanted or size)
         require(alignment & (alignment - 1) == 0, "the alignment is not a power of two")
-        address = self._pages.take(size, alignment, Zone.DEVICE)
+        alignment, areas = max(alignment, PAGE_BYTES), (self._in_arena, self._spare)
+        if wanted % alignment == 0 and any(area.take_at(wanted, size) for area in areas):
+            address = wanted
+        elif not (address := areas[0].take(size, alignment) or areas[1].take(size, alignment) or 0):
+            raise OutOfMemoryError(f"there are not {size:,} bytes of free addresses")
         self._reservations[address] = size
         return address
 
     def free(self, address: int, size: int) -> None:
         require(self._reservations.get(address) == size, "the range is not a reservation")
         require(not any(address <= start < address + size for start in self.backings), "the range is still mapped")
-        self._pages.release(address, self._reservations.pop(address))
+        (self._in_arena if address >= ARENA_BASE else self._spare).give_back(address, self._reservations.pop(address))
+
+    def reservation_of(self, address: int) -> tuple[int, int]:
+        """Its start and size."""
+        for start, size in self._reservations.items():
+            if start <= address < start + size:
+                return start, size
+        raise DeviceError(Status.INVALID_VALUE, f"{address:#x} is not reserved")
 
     def create(self, size: int, device: int) -> Backing:
         _require_pages(size)
         self._space.check_room(device, size)
         backing = Backing(self._pages.take(size, PAGE_BYTES, Zone.SHARED), size, device)
-        self._space.used_bytes[device] += size
+        self._space.charge(device, size)
         return backing
 
     def release(self, backing: Backing) -> None:
         backing.references -= 1
         if not backing.references:
             self._pages.release(backing.home, backing.size)
-            self._space.used_bytes[backing.device] -= backing.size
+            self._space.charge(backing.device, -backing.size)
 
     def map(self, address: int, size: int, backing: Backing) -> None:
         _require_pages(address, size)
-        reserved = any(start <= address <= start + room - size for start, room in self._reservations.items())
-        require(reserved and size <= backing.size, "the range is not reserved, or is larger than the memory")
-        self._space.add_mapping(Allocation(address, size, Kind.DEVICE, backing.device), Status.INVALID_VALUE)
+        require(size == backing.size, "only the whole of the memory can be mapped", Status.NOT_SUPPORTED)
+        self._require_reserved(address, size)
+        if self._space.is_checked and address < ARENA_BASE:
+            raise UnsupportedError(f"--check follows only the first {ARENA_SHARE_BYTES >> 30} GiB of reservations")
+        mapping = Allocation(address, size, Kind.DEVICE, backing.device, access=Access.NONE)
+        self._space.add_mapping(mapping, Status.INVALID_VALUE)
         self._pages.map_shared(address, size, backing.home)
         self.backings[address], self._users[address] = backing, set()
         backing.references += 1
 
     def unmap(self, address: int, size: int) -> None:
+        """The range may have gaps."""
+        _require_pages(address, size)
+        self._require_reserved(address, size)
         for mapping in self._mappings(address, size):
             for device in list(self._users[mapping.address]):
                 self.set_accessible(mapping.address, mapping.size, device, False)
@@ -75,9 +107,11 @@ class VirtualMemory:
 
     def set_accessible(self, address: int, size: int, device: int, accessible: bool) -> None:
         memory, changed = self._space.memory, self._mappings(address, size)
+        require(size and sum(mapping.size for mapping in changed) == size, "not all of the range is mapped")
         for mapping in changed:
             users = self._users[mapping.address]
             users.add(device) if accessible else users.discard(device)
+            mapping.access = Access.READ_WRITE if users else Access.NONE
         self._show(memory, changed, {start for start, users in self._users.items() if users})
         if memory.device_tables:
             self._show(memory.table_of(device), changed, {at for at, users in self._users.items() if device in users})
@@ -94,10 +128,17 @@ class VirtualMemory:
         for start, end in runs:
             table.set_accessible(start, end - start, True)
 
+    def _require_reserved(self, address: int, size: int) -> None:
+        """Reservations that lie end to end count as one."""
+        end = address + size
+        while address < end:
+            address = sum(self.reservation_of(address))
+
     def _mappings(self, address: int, size: int) -> list[Allocation]:
-        mappings = [self._space.mappings[start] for start in self.backings if address <= start < address + size]
-        exact = size and sum(mapping.size for mapping in mappings) == size and address in self.backings
-        require(exact, "the range is not made of whole mappings")
+        end, everything = address + size, (self._space.mappings[start] for start in self.backings)
+        mappings = [each for each in everything if each.address < end and address < each.address + each.size]
+        is_whole = all(address <= each.address <= end - each.size for each in mappings)
+        require(is_whole, "the range is not made of whole mappings")
         return mappings
 
 

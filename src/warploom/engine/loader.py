@@ -85,10 +85,16 @@ class LinkedKernel:
 class LoadedModule:
     """`variables_from` is another form of the same module, such as its machine code: the two share their variables."""
 
-    def __init__(self, module: Module, memory: DeviceMemory, variables_from: LoadedModule | None = None) -> None:
+    def __init__(
+        self,
+        module: Module,
+        memory: DeviceMemory,
+        variables_from: LoadedModule | None = None,
+        managed: dict[str, int] | None = None,
+    ) -> None:
         self.module = module
         self._storage: ModuleStorage = ModuleStorage(
-            module, memory, variables_from._storage if variables_from else None
+            module, memory, variables_from._storage if variables_from else None, managed
         )
         self._kernels: dict[str, LinkedKernel] = {}
         self._lock = threading.Lock()

@@ -44,7 +44,10 @@ class Scope:
 
 
 class ModuleStorage:
-    def __init__(self, module: Module, memory: DeviceMemory, sibling: ModuleStorage | None) -> None:
+    def __init__(
+        self, module: Module, memory: DeviceMemory, sibling: ModuleStorage | None, managed: dict[str, int] | None = None
+    ) -> None:
+        """Managed variables that are not in `managed` yet are added to it, and its owner frees them."""
         self.module, self.memory = module, memory
         driver_functions = _PTX_DRIVER_FUNCTIONS if module.isa == "ptx" else ()
         names = dict.fromkeys([*module.functions, *driver_functions])
@@ -63,7 +66,13 @@ class ModuleStorage:
         for name, variable in module.variables.items():
             if sibling and name in sibling.scope.variables and variable.bank == VARIABLE_BANK:
                 self.scope.variables[name] = sibling.scope.variables[name]
+            elif managed and name in managed:
+                self.scope.variables[name] = Stored(managed[name], managed[name], variable.size)
         self._store([each for name, each in module.variables.items() if name not in self.scope.variables], self.scope)
+        for name, stored in self.scope.variables.items():
+            if managed is not None and module.variables[name].managed and stored.generic in self._allocations:
+                self._allocations.remove(stored.generic)
+                managed[name] = stored.generic
 
     def function(self, name: str) -> Function:
         return (self.module if name in self.module.functions else _driver_module()).functions[name]

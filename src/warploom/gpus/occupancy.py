@@ -4,14 +4,22 @@ from warploom.gpus.description import Gpu
 from warploom.sizes import round_up
 
 MAX_REGISTERS_PER_THREAD = 255
+BARRIERS_PER_BLOCK = 2  # from sm_90 on, an SM has this many named barriers for each block that it can hold
+MAX_CLUSTERED_BLOCKS_PER_SM = 8  # measured on an H100
+# By a GPU's number of SMs, the groups that large clusters run in, as one H100 had them. Cards of one model differ.
+_CLUSTER_GROUPS = {132: (8, 16, 16, 16, 16, 16, 18, 18)}
 
 
-def blocks_per_sm(gpu: Gpu, threads: int, registers: int, shared_bytes: int) -> int:
+def blocks_per_sm(
+    gpu: Gpu, threads: int, registers: int, shared_bytes: int, barriers: int = 0, carveout_percent: int = 100
+) -> int:
     """`registers` is per thread; `shared_bytes` is static plus dynamic, without the driver's. 0 if none fits."""
-    return min(occupancy_limits(gpu, threads, registers, shared_bytes).values())
+    return min(occupancy_limits(gpu, threads, registers, shared_bytes, barriers, carveout_percent).values())
 
 
-def occupancy_limits(gpu: Gpu, threads: int, registers: int, shared_bytes: int) -> dict[str, int]:
+def occupancy_limits(
+    gpu: Gpu, threads: int, registers: int, shared_bytes: int, barriers: int = 0, carveout_percent: int = 100
+) -> dict[str, int]:
     """The blocks that each resource would allow by itself."""
     sm = gpu.sm
     warps = max(1, -(-threads // 32))
@@ -23,12 +31,29 @@ def occupancy_limits(gpu: Gpu, threads: int, registers: int, shared_bytes: int) 
         per_scheduler = sm.registers // sm.schedulers // round_up(registers * 32, sm.register_granule)
         limits["registers"] = per_scheduler * sm.schedulers // warps
     if allotted := allotted_shared_bytes(gpu, shared_bytes):
-        limits["shared memory"] = sm.shared_kib * 1024 // allotted
+        limits["shared memory"] = carveout_bytes(gpu, carveout_percent, allotted) // allotted
+    if barriers and gpu.capability >= 90:
+        limits["barriers"] = max(BARRIERS_PER_BLOCK * sm.max_blocks // barriers, 1)
     return limits
+
+
+def carveout_bytes(gpu: Gpu, percent: int, needed_bytes: int) -> int:
+    """The smallest size of an SM's shared memory that meets a preference and a need, else the largest."""
+    most = gpu.sm.shared_kib * 1024
+    wanted = max(most * percent // 100, needed_bytes)
+    return min([most, *(kib * 1024 for kib in gpu.l1.carveouts_kib if wanted <= kib * 1024)])
 
 
 def allotted_shared_bytes(gpu: Gpu, shared_bytes: int) -> int:
     return round_up(shared_bytes + gpu.sm.reserved_shared_bytes, gpu.sm.shared_granule_bytes)
+
+
+def resident_clusters(gpu: Gpu, size: int, blocks_per_sm: int) -> int:
+    """How many clusters of `size` blocks the GPU holds at once."""
+    blocks, groups = min(blocks_per_sm, MAX_CLUSTERED_BLOCKS_PER_SM), _CLUSTER_GROUPS.get(gpu.sm.count)
+    if size <= 2 or not groups:
+        return blocks * (cluster_sms(gpu, size) // size)
+    return sum(blocks * sms // size for sms in groups if sms >= size)
 
 
 def cluster_sms(gpu: Gpu, blocks: int) -> int:

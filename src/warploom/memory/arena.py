@@ -18,8 +18,8 @@ from warploom.memory.tables import PageTable, Reach
 from warploom.sizes import count_of, round_up
 
 GRANULE_BYTES = 512
-# As in NVIDIA's driver, allocations up to this size share pages; overrunning one faults only at the page's end.
-SMALL_BYTES = PAGE_BYTES // 2
+# As in NVIDIA's driver, allocations smaller than a page share pages; overrunning one faults only at the page's end.
+SMALL_BYTES = PAGE_BYTES - GRANULE_BYTES
 NEARBY_BYTES = 1 << 32
 
 
@@ -44,7 +44,7 @@ class _Run:
     reach: Reach | None = None  # None for every device
     twin: int = 0  # the shared pages that it shows, once other processes use it
     addresses: list[int] = field(default_factory=list)  # of its allocations, in order
-    used_end: int = 0  # what lies beyond was never handed out, and is still zero
+    freed_end: int = 0  # free bytes beyond were never handed out, and are still zero
 
 
 class DeviceMemory:
@@ -65,22 +65,31 @@ class DeviceMemory:
 
     def allocate(self, size: int, alignment: int = GRANULE_BYTES, reach: Reach | None = None) -> int:
         """Zeroed memory that the host does not see."""
-        return self._allocate(size, alignment, Zone.DEVICE, reach if self.device_tables else None)
+        return self._zeroed(size, alignment, Zone.DEVICE, reach if self.device_tables else None)
 
     def allocate_managed(self, size: int, alignment: int = GRANULE_BYTES) -> int:
         """Zeroed memory that the program can map at the same address."""
-        return self._allocate(size, alignment, Zone.SHARED)
+        return self._zeroed(size, alignment, Zone.SHARED)
 
     def allocate_pinned(self, size: int, alignment: int = GRANULE_BYTES) -> int:
         """The same, for memory that stays in the host."""
-        return self._allocate(size, alignment, Zone.PINNED)
+        return self._zeroed(size, alignment, Zone.PINNED)
 
     def allocate_for_module(self, size: int, alignment: int = GRANULE_BYTES) -> int:
-        return self._allocate(size, alignment, Zone.MODULES)
+        return self._zeroed(size, alignment, Zone.MODULES)
 
     def allocate_internal(self, size: int) -> int:
         """Zeroed memory for a launch that is running."""
-        return self._allocate(size, GRANULE_BYTES, Zone.INTERNAL)
+        return self._zeroed(size, GRANULE_BYTES, Zone.INTERNAL)
+
+    def allocate_in(self, zone: Zone, size: int, reach: Reach, zeroed: bool = True) -> int:
+        """Unless `zeroed`, it holds what freed allocations left in a page that others kept in use, as on a GPU."""
+        allocate = self._zeroed if zeroed else self._allocate
+        return allocate(size, GRANULE_BYTES, zone, reach if self.device_tables and zone is Zone.DEVICE else None)
+
+    def list_only(self, address: int, size: int) -> None:
+        """Of an allocation that has pages of its own, only so many bytes matter, as to a checkpoint."""
+        self._sizes[address] = size
 
     def allocate_at(self, allocations: Sequence[Allocation]) -> None:
         """Zeroed memory where another device had it. The allocations are in order, and share no byte."""
@@ -89,8 +98,7 @@ class DeviceMemory:
             if not runs or address >= runs[-1].start + runs[-1].size + PAGE_BYTES:
                 runs.append(_Run(address - address % PAGE_BYTES, 0, FreeRanges(0, 0)))
             run = runs[-1]
-            run.used_end = round_up(address + max(size, 1), PAGE_BYTES)
-            run.size = run.used_end - run.start
+            run.size = round_up(address + max(size, 1), PAGE_BYTES) - run.start
             run.addresses.append(address)
         with self._lock:
             for run in runs:
@@ -112,6 +120,7 @@ class DeviceMemory:
             run = self._runs[self.extent(address)[0]]
             del run.addresses[bisect_right(run.addresses, address) - 1]
             run.free.give_back(address, self.footprint(size))
+            run.freed_end = max(run.freed_end, address + self.footprint(size))
             zone = Zone.of(address)
             if run.addresses:
                 self._runs_with_room[zone, run.reach][run.start] = run
@@ -148,6 +157,8 @@ class DeviceMemory:
         """The bytes at a device address, writable."""
         if size and not 0 < size <= self.extent(address)[1] - address:
             raise KernelFault(FaultKind.ILLEGAL_ADDRESS, f"invalid access of {size:,} bytes, {self.describe(address)}")
+        if size and address < ARENA_BASE:
+            return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
         return self.pages.bytes[address - ARENA_BASE : address - ARENA_BASE + size]
 
     def find(self, address: int) -> Allocation | None:
@@ -214,14 +225,18 @@ class DeviceMemory:
     def _allocation(self, address: int | None) -> Allocation | None:
         return None if address is None else Allocation(address, self._sizes[address])
 
+    def _zeroed(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
+        address = self._allocate(size, alignment, zone, reach)
+        freed_bytes = min(self.footprint(size), self._runs[self.extent(address)[0]].freed_end - address)
+        # Reading a page that was never written leaves it out of memory.
+        if freed_bytes > 0 and ctypes.string_at(address, freed_bytes) != bytes(freed_bytes):
+            ctypes.memset(address, 0, freed_bytes)
+        return address
+
     def _allocate(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
         footprint = self.footprint(size)
         with self._lock:
             run, address = self._place(footprint, alignment, zone, reach)
-            # Reading a page that was never written leaves it out of memory.
-            if address < run.used_end and ctypes.string_at(address, footprint) != bytes(footprint):
-                ctypes.memset(address, 0, footprint)
-            run.used_end = max(run.used_end, address + footprint)
             self._sizes[address] = size
             insort(run.addresses, address)
         return address

@@ -84,11 +84,16 @@ class Pages:
 
     def take(self, size: int, alignment: int, zone: Zone) -> int:
         """Zeroed pages, followed by one that nobody gets, so that running off their end faults."""
+        address = self.take_addresses(size, alignment, zone)
+        self._back(address, size)
+        return address
+
+    def take_addresses(self, size: int, alignment: int, zone: Zone) -> int:
+        """The same, with nothing mapped."""
         with self._lock:
             address = self._free[zone].take(size + PAGE_BYTES, max(alignment, PAGE_BYTES))
         if address is None:
             raise OutOfMemoryError(f"no room for {size:,} bytes")
-        self._back(address, size)
         return address
 
     def take_at(self, address: int, size: int) -> None:

@@ -4,6 +4,7 @@ from warploom.cuda.arguments import ExtentValue, MaybeWordOut, Pointer, Size, Un
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread, pointer
 from warploom.device.allocations import Kind
+from warploom.device.pools import Pool
 from warploom.device.status import require
 from warploom.sizes import round_up
 
@@ -17,20 +18,28 @@ def allocate(thread: Thread, size: int, kind: Kind = Kind.DEVICE, flags: int = 0
     if not size:
         require(kind is Kind.PINNED or not thread.in_driver, "the size is zero")
         return 0
-    allocation = thread.space.allocate(size, kind, device.ordinal, owner=device)
+    allocation = thread.space.allocate(size, kind, device.ordinal, owner=device, zeroed=False)
     allocation.flags = flags
     return allocation.address if kind is Kind.DEVICE else thread.process.expose(allocation.address)
 
 
 def free(thread: Thread, address: int, *kinds: Kind) -> None:
     device = thread.device
-    if address:
-        thread.forbid_during_capture()
-        if len(thread.process.visible) > 1 and (allocation := thread.space.find(address)):
-            everyone = range(len(thread.process.visible))
-            is_private = allocation.kind is Kind.DEVICE
-            thread.process.wait_for(thread.space.reach_of(allocation.device).devices if is_private else everyone)
-        device.free(address, kinds)
+    thread.forbid_during_capture()
+    if not address:
+        return
+    allocation = thread.space.find(address)
+    if allocation and isinstance(pool := allocation.pool, Pool):
+        require(Kind.DEVICE in kinds, "a pool's memory is freed as the device's is")
+        # CUDA does not wait here. Work that is still queued may not use the memory, but it keeps it from reuse.
+        is_idle = device.streams.all_work().done
+        pool.free(thread.space.freeable(address, *Kind), None if is_idle else device.streams.default)
+        return pool.trim(pool.release_threshold)
+    if allocation and len(thread.process.visible) > 1:
+        everyone = range(len(thread.process.visible))
+        is_private = allocation.kind is Kind.DEVICE
+        thread.process.wait_for(thread.space.reach_of(allocation.device).devices if is_private else everyone)
+    device.free(address, kinds)
 
 
 @api("cudaMalloc", "cuMemAlloc_v2")
@@ -41,7 +50,7 @@ def allocate_linear(thread: Thread, result: WordOut, size: Size) -> None:
 
 @api("cudaMallocPitch")
 def allocate_rows(thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size) -> None:
-    row_pitch = round_up(width, PITCH_ALIGNMENT)
+    row_pitch = round_up(width, PITCH_ALIGNMENT) if height else 0
     result.set(allocate(thread, row_pitch * height))
     pitch.set(row_pitch)
 
@@ -69,5 +78,5 @@ def free_device_memory(thread: Thread, address: Pointer) -> None:
 
 @api("cudaMemGetInfo", "cuMemGetInfo_v2")
 def memory_in_use(thread: Thread, free: MaybeWordOut, total: MaybeWordOut) -> None:
-    free.set(thread.space.capacity_bytes - thread.space.used_bytes[thread.device.ordinal])
+    free.set(thread.space.free_bytes(thread.device.ordinal))
     total.set(thread.space.capacity_bytes)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from warploom.cuda.arguments import ArrayHandle, Int, Pointer, Size, StreamHandle
-from warploom.cuda.builders import start_transfer, transfer
+from warploom.cuda.copy_order import start_transfer, transfer
 from warploom.cuda.declarations import api
 from warploom.cuda.regions import Direction, array_direction, copy
 from warploom.cuda.thread import Thread

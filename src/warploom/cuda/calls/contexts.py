@@ -1,7 +1,5 @@
 """Which context is current, its limits and settings, and its end."""
 
-from typing import cast
-
 from warploom.cuda.arguments import (
     ContextHandle,
     Int,
@@ -9,7 +7,6 @@ from warploom.cuda.arguments import (
     MaybeWordOut,
     Ordinal,
     Pointer,
-    Size,
     Unsigned,
     WordOut,
     checked_ordinal,
@@ -17,21 +14,19 @@ from warploom.cuda.arguments import (
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
 from warploom.cuda.process import Context
-from warploom.cuda.thread import Thread
+from warploom.cuda.thread import Thread, number
 from warploom.device.status import Status, require
-from warploom.errors import UnsupportedError
-from warploom.sizes import round_up
 
-MAP_HOST_FLAG = 8
-ALL_FLAGS = 0xFF
+SCHEDULING_FLAGS, MAP_HOST_FLAG, ALL_FLAGS = 0x7, 0x8, 0xFF
 CONTEXT_API_VERSION = 3020
-MAX_STACK_BYTES = 512 * 1024
 FOUR_BYTE_BANKS = 1
 
 
 @api("cudaSetDevice")
 def set_device(thread: Thread, ordinal: Ordinal) -> None:
-    thread.contexts[-1:] = [thread.process.primary_contexts[ordinal]]
+    context = thread.process.primary_contexts[ordinal]
+    context.used_by_runtime = True
+    thread.contexts[-1:] = [context]
 
 
 @api("cudaSetValidDevices")
@@ -44,13 +39,15 @@ def prefer_devices(thread: Thread, choices: Pointer, count: Int) -> None:
 
 @api("cudaInitDevice")
 def initialise_device(thread: Thread, ordinal: Ordinal, device_flags: Unsigned, use_flags: Unsigned) -> None:
-    if use_flags:
-        set_primary_flags(thread, ordinal, device_flags)
+    context = thread.process.primary_contexts[ordinal]
+    if use_flags & 1:
+        context.flags = _checked_flags(device_flags) & ~MAP_HOST_FLAG
+    context.used_by_runtime = True
 
 
 @api("cudaGetDevice", "cuCtxGetDevice")
 def current_device(thread: Thread, result: IntOut) -> None:
-    result.set(thread.context.ordinal if thread.contexts or thread.in_driver else thread.process.first_choice)
+    result.set(_without_starting(thread).ordinal)
 
 
 @api("cuCtxGetDevice_v2")
@@ -61,16 +58,20 @@ def device_of(thread: Thread, result: IntOut, context: Pointer) -> None:
 @api("cudaDeviceSynchronize", "cudaThreadSynchronize", "cuCtxSynchronize")
 def synchronize(thread: Thread) -> None:
     thread.device.synchronize()
+    thread.process.pools.note_wait()
 
 
 @api("cuCtxSynchronize_v2")
 def synchronize_context(thread: Thread, context: Pointer) -> None:
     _given_or_current(thread, context).device.synchronize()
+    thread.process.pools.note_wait()
 
 
 @api("cudaDeviceReset", "cudaThreadExit")
 def reset(thread: Thread) -> None:
-    reset_primary(thread, thread.context.ordinal)
+    """As on an H100, this does nothing unless a primary context is current."""
+    if thread.contexts and thread.contexts[-1] in thread.process.primary_contexts:
+        thread.contexts[-1].reset()
     thread.last_error = 0
 
 
@@ -78,6 +79,7 @@ def reset(thread: Thread) -> None:
 def retain_primary(thread: Thread, result: WordOut, ordinal: Ordinal) -> None:
     context = thread.process.primary_contexts[ordinal]
     context.retained += 1
+    context.started = True
     result.set_handle(context)
 
 
@@ -99,18 +101,19 @@ def reset_primary(thread: Thread, ordinal: Ordinal) -> None:
 def primary_state(thread: Thread, ordinal: Ordinal, flags: IntOut, active: IntOut) -> None:
     context = thread.process.primary_contexts[ordinal]
     flags.set(context.flags)
-    active.set(bool(context.retained or context.opened))
+    active.set(context.is_active)
 
 
 @api("cuDevicePrimaryCtxSetFlags", "cuDevicePrimaryCtxSetFlags_v2")
 def set_primary_flags(thread: Thread, ordinal: Ordinal, flags: Unsigned) -> None:
-    _set_flags(thread.process.primary_contexts[ordinal], flags)
+    require(not flags & MAP_HOST_FLAG, "a primary context always maps host memory")
+    thread.process.primary_contexts[ordinal].flags = _checked_flags(flags)
 
 
 @api("cuCtxCreate_v2")
 def create(thread: Thread, result: WordOut, flags: Unsigned, ordinal: Ordinal) -> None:
     context = Context(thread.process, ordinal)
-    _set_flags(context, flags)
+    context.flags = _checked_flags(flags)
     thread.process.contexts.append(context)
     thread.contexts.append(context)
     result.set_handle(context)
@@ -118,8 +121,10 @@ def create(thread: Thread, result: WordOut, flags: Unsigned, ordinal: Ordinal) -
 
 @api("cuCtxCreate_v4")
 def create_with(thread: Thread, result: WordOut, parameters: Pointer, flags: Unsigned, ordinal: Ordinal) -> None:
-    if parameters and (asked := thread.read_struct(parameters, "CUctxCreateParams")).numExecAffinityParams:
-        raise UnsupportedError(f"cuCtxCreate with {asked.numExecAffinityParams} execution affinities is not supported")
+    if parameters:
+        asked = thread.read_struct(parameters, "CUctxCreateParams")
+        require(not number(asked.cigParams), "there is no graphics queue to share")
+        require(not asked.numExecAffinityParams, "affinity takes MPS", Status.UNSUPPORTED_EXECUTION_AFFINITY)
     create(thread, result, flags, ordinal)
 
 
@@ -135,8 +140,9 @@ def destroy(thread: Thread, context: ContextHandle) -> None:
 
 
 @api("cuCtxPushCurrent", "cuCtxPushCurrent_v2")
-def push(thread: Thread, context: ContextHandle) -> None:
-    thread.contexts.append(context)
+def push(thread: Thread, context: Pointer) -> None:
+    require(context, "the context is null")
+    thread.contexts.append(_given_or_current(thread, context))
 
 
 @api("cuCtxPopCurrent", "cuCtxPopCurrent_v2")
@@ -168,35 +174,14 @@ def api_version(thread: Thread, context: Pointer, result: IntOut) -> None:
 
 @api("cudaGetDeviceFlags", "cuCtxGetFlags")
 def current_flags(thread: Thread, result: IntOut) -> None:
-    result.set(thread.context.flags | (0 if thread.in_driver else MAP_HOST_FLAG))
+    context = _without_starting(thread)
+    maps_host = context.is_active and (context in thread.process.primary_contexts or not thread.in_driver)
+    result.set(context.flags | MAP_HOST_FLAG * maps_host)
 
 
 @api("cudaSetDeviceFlags", "cuCtxSetFlags")
 def set_current_flags(thread: Thread, flags: Unsigned) -> None:
-    _set_flags(thread.context, flags)
-
-
-@api("cudaDeviceGetLimit", "cuCtxGetLimit")
-def limit(thread: Thread, result: WordOut, which: Int) -> None:
-    result.set(cast(int, thread.context.limits[_limit_name(thread, which)]))
-
-
-@api("cudaDeviceSetLimit", "cuCtxSetLimit")
-def set_limit(thread: Thread, which: Int, value: Size) -> None:
-    name, device = _limit_name(thread, which), thread.device
-    device.synchronize()
-    if name == "cudaLimitStackSize":
-        require(value <= MAX_STACK_BYTES, "the stack is too large")
-        value = device.scheduler.services.stack_bytes = round_up(value, 16)
-    elif name == "cudaLimitMallocHeapSize":
-        require(not device.scheduler.services.heap_in_use, "a kernel has used malloc already")
-        device.space.check_room(device.ordinal, value)
-        device.scheduler.services.heap_bytes = value
-    elif name == "cudaLimitDevRuntimePendingLaunchCount":
-        device.scheduler.services.pending_launches = value
-    elif name == "cudaLimitPrintfFifoSize":
-        require(not device.scheduler.executor.has_printed, "a kernel has used printf already")
-    thread.context.limits[name] = value
+    thread.context.flags = _checked_flags(flags) & ~MAP_HOST_FLAG
 
 
 @api("cudaDeviceGetCacheConfig", "cuCtxGetCacheConfig")
@@ -207,7 +192,7 @@ def cache_preference(thread: Thread, result: IntOut) -> None:
 @api("cudaDeviceSetCacheConfig", "cuCtxSetCacheConfig")
 def set_cache_preference(thread: Thread, preference: Int) -> None:
     require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
-    thread.context.cache_preference = preference
+    thread.context.prefer_cache(preference)
 
 
 @api("cudaDeviceGetSharedMemConfig", "cuCtxGetSharedMemConfig")
@@ -258,13 +243,13 @@ def _given_or_current(thread: Thread, context: int) -> Context:
     return thread.handles.get(context, Context, Status.INVALID_CONTEXT) if context else thread.context
 
 
-def _set_flags(context: Context, flags: int) -> None:
-    require(flags <= ALL_FLAGS, "there are no such context flags")
-    context.flags = flags
+def _without_starting(thread: Thread) -> Context:
+    """The current context, for the runtime's few questions that leave it as it is."""
+    if thread.in_driver:
+        return thread.context
+    return thread.contexts[-1] if thread.contexts else thread.process.primary_contexts[thread.process.first_choice]
 
 
-def _limit_name(thread: Thread, which: int) -> str:
-    name = enum_names("enum cudaLimit").get(which, "")
-    require(name, f"there is no limit {which}")
-    require(name in thread.context.limits, f"this GPU has no {name}", Status.UNSUPPORTED_LIMIT)
-    return name
+def _checked_flags(flags: int) -> int:
+    require(flags <= ALL_FLAGS and (flags & SCHEDULING_FLAGS).bit_count() <= 1, "there are no such context flags")
+    return flags

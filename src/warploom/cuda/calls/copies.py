@@ -10,22 +10,28 @@ from warploom.cuda.arguments import (
     Size,
     StreamHandle,
     WordOut,
+    checked_ordinal,
     struct_at,
 )
-from warploom.cuda.builders import check_batch, node_calls, start_transfer, transfer
+from warploom.cuda.builders import node_calls
+from warploom.cuda.copy_order import SourceOrder, check_batch, spread_over_batch, start_batched, transfer
 from warploom.cuda.declarations import api
-from warploom.cuda.regions import Direction, batched_box, box, copy, direction_of, driver_box
+from warploom.cuda.locations import check_location
+from warploom.cuda.regions import Direction, batched_box, box, check_pitch, copy, direction_of, driver_box
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Kind
 from warploom.device.status import DeviceError, Status, require
+from warploom.device.streams import Stream
 from warploom.device.transfers import Copy, Extent, Region
 from warploom.memory.arena import Allocation
+
+OVERLAP_HINT = 1  # the only flag of a batched copy
 
 
 @node_calls("Memcpy", "1D", ["cuda"])
 @transfer(["cudaMemcpy"], ["cudaMemcpyAsync"])
 def copy_bytes(thread: Thread, target: Pointer, source: Pointer, size: Size, direction: Int) -> Copy:
-    return copy(thread, Region(target), Region(source), Extent(size), direction_of(direction))
+    return copy(thread, Region(target), Region(source), Extent(size), direction_of(direction if size else 0))
 
 
 @transfer(["cuMemcpy"], ["cuMemcpyAsync"])
@@ -67,23 +73,34 @@ def copy_batch(
     sources: Pointer,
     sizes: Pointer,
     count: Size,
-    hints: Pointer,
-    hint_indices: Pointer,
-    hint_count: Size,
+    attributes: Pointer,
+    first_copies: Pointer,
+    attribute_count: Size,
     stream: StreamHandle,
 ) -> None:
-    batch = zip(*(thread.read_array(column, count) for column in (targets, sources, sizes)), strict=True)
-    for work in [copy_anywhere(thread, *row) for row in batch]:
-        start_transfer(thread, work, stream, blocking=False)
+    check_batch(stream, count, 0)
+    rows = zip(*(thread.read_array(column, count) for column in (targets, sources, sizes)), strict=True)
+    asked = spread_over_batch(thread, count, attributes, "struct cudaMemcpyAttributes", first_copies, attribute_count)
+    for hint in (hint for each in set(asked) for hint in (each.srcLocHint, each.dstLocHint) if hint.type):
+        check_location(thread, hint.type, hint.id)
+    _start_batch(thread, [copy_anywhere(thread, *row) for row in rows], asked, stream)
 
 
 @api("cudaMemcpy3DBatchAsync", "cuMemcpy3DBatchAsync_v2")
 def copy_boxes(thread: Thread, count: Size, boxes: Pointer, flags: Size, stream: StreamHandle) -> None:
     check_batch(stream, count, flags)
-    batch = thread.read_structs(boxes, "struct cudaMemcpy3DBatchOp", count)
-    require(all(each.srcAccessOrder for each in batch), "a copy does not say when its source may be read")
-    for work in [batched_box(thread, each) for each in batch]:
-        start_transfer(thread, work, stream, blocking=False)
+    asked = thread.read_structs(boxes, "struct cudaMemcpy3DBatchOp", count)
+    _start_batch(thread, [batched_box(thread, each) for each in asked], asked, stream)
+
+
+def _start_batch(thread: Thread, copies: list[Copy], attributes: Any, stream: Stream) -> None:
+    require(not stream.capture, "a batch cannot be captured", Status.CAPTURE_UNSUPPORTED)
+    require(all(each.extent.size for each in copies), "a copy is empty")
+    for each in attributes:
+        require(each.srcAccessOrder in list(SourceOrder), "a copy does not say when its source may be read")
+        require(each.flags <= OVERLAP_HINT, "there are no such flags")
+    for work, each in zip(copies, attributes, strict=True):
+        start_batched(thread, work, stream, SourceOrder(each.srcAccessOrder))
 
 
 @transfer(["cudaMemcpy2D"], ["cudaMemcpy2DAsync"])
@@ -97,7 +114,8 @@ def copy_rows(
     height: Size,
     direction: Int,
 ) -> Copy:
-    require(width <= min(target_pitch, source_pitch), "a row is wider than its pitch", Status.INVALID_PITCH)
+    for pitch in target_pitch, source_pitch:
+        check_pitch(Extent(width, height), pitch)
     regions = Region(target, target_pitch), Region(source, source_pitch)
     return copy(thread, *regions, Extent(width, height), direction_of(direction))
 
@@ -110,6 +128,8 @@ def copy_box(thread: Thread, asked: Annotated[Any, struct_at("struct cudaMemcpy3
 
 @transfer(["cudaMemcpy3DPeer"], ["cudaMemcpy3DPeerAsync"])
 def copy_box_to_peer(thread: Thread, asked: Annotated[Any, struct_at("struct cudaMemcpy3DPeerParms")]) -> Copy:
+    for ordinal in asked.srcDevice, asked.dstDevice:
+        checked_ordinal(thread, ordinal)
     return box(thread, asked, Direction.DEVICE_TO_DEVICE)
 
 

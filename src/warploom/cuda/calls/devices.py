@@ -1,5 +1,6 @@
 """Questions about devices, and choosing among them."""
 
+import re
 from functools import cache
 from typing import Annotated, Any
 
@@ -140,11 +141,13 @@ def capability(thread: Thread, major: IntOut, minor: IntOut, ordinal: Ordinal) -
 
 @api("cudaDeviceGetPCIBusId", "cuDeviceGetPCIBusId")
 def bus_id(thread: Thread, result: Pointer, room: Int, index: MachineIndex) -> None:
-    write_text(thread, result, room, bus_id_of(thread.process.settings.gpu, index))
+    write_text(thread, result, room, text := bus_id_of(thread.process.settings.gpu, index))
+    require(len(text) < room, "the text is cut short")
 
 
 @api("cudaDeviceGetByPCIBusId", "cuDeviceGetByPCIBusId")
 def device_on_bus(thread: Thread, result: IntOut, wanted: Text) -> None:
+    require(re.fullmatch(r"([0-9a-f]+:){1,2}[0-9a-f]+(\.[0-9a-f]+)?", wanted.lower()), "that is no address on a bus")
     if (index := index_on_bus(thread, wanted)) is None or index not in thread.process.visible:
         raise DeviceError(Status.INVALID_DEVICE, f"no device is at {wanted}")
     result.set(thread.process.visible.index(index))

@@ -3,7 +3,8 @@
 from typing import Annotated, Any
 
 from warploom.cuda.arguments import ExtentValue, PitchedPointer, Pointer, Size, Unsigned, struct_at
-from warploom.cuda.builders import node_calls, transfer
+from warploom.cuda.builders import node_calls
+from warploom.cuda.copy_order import transfer
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number
 from warploom.device.status import require
@@ -31,6 +32,7 @@ _declare_fills(4, ["cuMemsetD32_v2"], ["cuMemsetD2D32_v2"])
 @transfer(["cudaMemset3D"], ["cudaMemset3DAsync"])
 def fill_box(thread: Thread, target: PitchedPointer, value: Unsigned, extent: ExtentValue) -> Fill:
     address, pitch, _, rows = target
+    require(extent[1] <= rows or 0 in extent, "the box is higher than a slice")
     return fill(thread, Region(address, pitch, pitch * rows), value, 1, Extent(*extent))
 
 

@@ -10,18 +10,24 @@ from warploom.cuda.arguments import (
     Size,
     SymbolHandle,
     WordOut,
+    current_kernel,
+    function_symbol,
 )
+from warploom.cuda.binaries import Symbol
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
 from warploom.cuda.thread import Thread
 from warploom.device.code import Kernel
-from warploom.device.status import DeviceError, Status, require
+from warploom.device.status import require
 
 LOADED = 1
-_CLUSTER_FIELDS = ["requiredClusterWidth", "requiredClusterHeight", "requiredClusterDepth"]
+# The fields of cudaFuncAttributes that the program can set, as fields of Kernel.
 _SETTABLE = {
     "maxDynamicSharedSizeBytes": "max_dynamic_shared_bytes",
     "preferredShmemCarveout": "preferred_carveout",
+    "requiredClusterWidth": "cluster_width",
+    "requiredClusterHeight": "cluster_height",
+    "requiredClusterDepth": "cluster_depth",
     "nonPortableClusterSizeAllowed": "allows_large_clusters",
     "clusterSchedulingPolicyPreference": "cluster_policy",
 }
@@ -43,7 +49,9 @@ def _attributes(kernel: Kernel) -> dict[str, int]:
         "maxDynamicSharedSizeBytes": kernel.max_dynamic_shared_bytes,
         "preferredShmemCarveout": kernel.preferred_carveout,
         "clusterDimMustBeSet": kernel.needs_cluster,
-        **dict(zip(_CLUSTER_FIELDS, kernel.required_cluster or (0, 0, 0), strict=True)),
+        "requiredClusterWidth": kernel.cluster_width,
+        "requiredClusterHeight": kernel.cluster_height,
+        "requiredClusterDepth": kernel.cluster_depth,
         "nonPortableClusterSizeAllowed": kernel.allows_large_clusters,
         "clusterSchedulingPolicyPreference": kernel.cluster_policy,
     }
@@ -62,32 +70,28 @@ def attribute(thread: Thread, result: IntOut, which: Int, kernel: KernelHandle) 
 
 @api("cuKernelGetAttribute")
 def attribute_on_device(thread: Thread, result: IntOut, which: Int, symbol: SymbolHandle, ordinal: Ordinal) -> None:
-    attribute(thread, result, which, thread.context_on(ordinal).kernel(symbol))
+    kernel = thread.context_on(ordinal).kernel(symbol)
+    name, value = _numbered(kernel, which)
+    field = _SETTABLE.get(name, "")
+    result.set(symbol.settings.get((ordinal, field), kernel.overridden.get(field, value)))
 
 
-@api("cudaFuncSetAttribute", "cuFuncSetAttribute")
-def set_attribute(thread: Thread, kernel: KernelHandle, which: Int, value: Int) -> None:
-    name, _ = _numbered(kernel, which)
-    sm = thread.process.settings.gpu.sm
-    if name == "maxDynamicSharedSizeBytes":
-        room = sm.shared_kib * 1024 - sm.reserved_shared_bytes - kernel.shared_bytes
-        require(0 <= value <= room, f"the kernel has room for {room:,} bytes of dynamic shared memory")
-    require(name != "preferredShmemCarveout" or -1 <= value <= 100, "the carve-out is a percentage")
-    if name in _SETTABLE:
-        setattr(kernel, _SETTABLE[name], value)
-    elif name in _CLUSTER_FIELDS and value > 0:
-        x, y, z = (
-            value if field == name else size
-            for field, size in zip(_CLUSTER_FIELDS, kernel.required_cluster or (1, 1, 1), strict=True)
-        )
-        kernel.required_cluster = x, y, z
-    else:
-        raise DeviceError(Status.INVALID_VALUE, f"{name} cannot be set")
+@api("cuFuncSetAttribute")
+def set_attribute_in_context(thread: Thread, kernel: KernelHandle, which: Int, value: Int) -> None:
+    _override(kernel, *_checked_setting(kernel, which, value))
+
+
+@api("cudaFuncSetAttribute")
+def set_attribute(thread: Thread, function: Pointer, which: Int, value: Int) -> None:
+    kernel = current_kernel(thread, function)
+    field, value = _checked_setting(kernel, which, value)
+    kernel.overridden.pop(field, None)
+    _set_on_device(thread, function_symbol(thread, function), thread.context.ordinal, field, value)
 
 
 @api("cuKernelSetAttribute")
 def set_attribute_on_device(thread: Thread, which: Int, value: Int, symbol: SymbolHandle, ordinal: Ordinal) -> None:
-    set_attribute(thread, thread.context_on(ordinal).kernel(symbol), which, value)
+    _set_on_device(thread, symbol, ordinal, *_checked_setting(thread.context_on(ordinal).kernel(symbol), which, value))
 
 
 @api("cudaKernelSetAttributeForDevice")
@@ -95,10 +99,14 @@ def set_attribute_for_device(thread: Thread, symbol: SymbolHandle, which: Int, v
     set_attribute_on_device(thread, which, value, symbol, ordinal)
 
 
-@api("cudaFuncSetCacheConfig", "cuFuncSetCacheConfig", "cuKernelSetCacheConfig")
-def prefer_cache(thread: Thread, symbol: SymbolHandle, preference: Int) -> None:
-    """Only a preference: the carve-out follows from what the kernel needs."""
-    require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
+@api("cudaFuncSetCacheConfig", "cuFuncSetCacheConfig")
+def prefer_cache(thread: Thread, kernel: KernelHandle, preference: Int) -> None:
+    _override(kernel, "cache_preference", _checked_preference(preference))
+
+
+@api("cuKernelSetCacheConfig")
+def prefer_cache_on_device(thread: Thread, symbol: SymbolHandle, preference: Int, ordinal: Ordinal) -> None:
+    _set_on_device(thread, symbol, ordinal, "cache_preference", _checked_preference(preference))
 
 
 @api("cudaFuncSetSharedMemConfig", "cuFuncSetSharedMemConfig")
@@ -133,6 +141,43 @@ def load(thread: Thread, kernel: KernelHandle) -> None:
 @api("cuFuncIsLoaded")
 def is_loaded(thread: Thread, result: IntOut, kernel: KernelHandle) -> None:
     result.set(LOADED)
+
+
+def _checked_setting(kernel: Kernel, which: int, value: int) -> tuple[str, int]:
+    """The field of Kernel, and its new value."""
+    name, old = _numbered(kernel, which)
+    require(name in _SETTABLE, f"{name} cannot be set")
+    sm = kernel.module.settings.gpu.sm
+    if name == "maxDynamicSharedSizeBytes":
+        room = sm.shared_kib * 1024 - sm.reserved_shared_bytes - kernel.shared_bytes
+        require(0 <= value <= room, f"the kernel has room for {room:,} bytes of dynamic shared memory")
+    elif name == "preferredShmemCarveout":
+        require(-1 <= value <= 100, "the carve-out is a percentage")
+    elif name == "clusterSchedulingPolicyPreference":
+        require(value in enum_names("enum cudaClusterSchedulingPolicy"), "there is no such policy")
+    elif name == "nonPortableClusterSizeAllowed":
+        value = bool(value)
+    else:
+        require(value == old if kernel.compiled_cluster else value >= 0, "the cluster's size is fixed, or negative")
+    return _SETTABLE[name], value
+
+
+def _checked_preference(preference: int) -> int:
+    require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
+    return preference
+
+
+def _override(kernel: Kernel, field: str, value: int) -> None:
+    """What is set for one context goes before what is set for its device, whichever came first."""
+    kernel.overridden.setdefault(field, getattr(kernel, field))
+    setattr(kernel, field, value)
+
+
+def _set_on_device(thread: Thread, symbol: Symbol, ordinal: int, field: str, value: int) -> None:
+    symbol.settings[ordinal, field] = value
+    for context in thread.process.contexts:
+        if context.ordinal == ordinal and (kernel := context.kernels.get(symbol)) and field not in kernel.overridden:
+            setattr(kernel, field, value)
 
 
 def _numbered(kernel: Kernel, which: int) -> tuple[str, int]:

@@ -3,12 +3,12 @@
 from warploom.cuda.arguments import IntOut, Pointer, Size, Unsigned, WordOut
 from warploom.cuda.calls.allocation import allocate, free
 from warploom.cuda.declarations import api
+from warploom.cuda.mappings import mappings_within
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Allocation, Kind
+from warploom.device.allocations import Access, Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
 
-MAPPED_FLAG = 2
-ALLOCATION_FLAGS, REGISTRATION_FLAGS = 0x7, 0xF
+PORTABLE, MAPPED, WRITE_COMBINED, READ_ONLY = 1, 2, 4, 8
 
 
 @api("cudaMallocHost", "cuMemAllocHost_v2")
@@ -18,8 +18,8 @@ def allocate_pinned(thread: Thread, result: WordOut, size: Size) -> None:
 
 @api("cudaHostAlloc", "cuMemHostAlloc")
 def allocate_pinned_with(thread: Thread, result: WordOut, size: Size, flags: Unsigned) -> None:
-    require(flags <= ALLOCATION_FLAGS, "there are no such flags")
-    result.set(allocate(thread, size, Kind.PINNED, flags))
+    require(not flags & ~(PORTABLE | MAPPED | WRITE_COMBINED), "there are no such flags")
+    result.set(allocate(thread, size, Kind.PINNED, flags & WRITE_COMBINED))
 
 
 @api("cudaFreeHost", "cuMemFreeHost")
@@ -29,36 +29,41 @@ def free_pinned(thread: Thread, address: Pointer) -> None:
 
 @api("cudaHostRegister", "cuMemHostRegister_v2")
 def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> None:
-    require(size and flags <= REGISTRATION_FLAGS, "the size is zero, or there are no such flags")
+    """As on an H100, cudaHostRegisterIoMemory is refused for the program's ordinary memory."""
+    require(size and not flags & ~(PORTABLE | MAPPED | READ_ONLY), "the size is zero, or the flags do not suit")
     require(not thread.space.memory.find(address), "CUDA allocated this memory")
-    thread.program.gather([address, address + size - 1], [1, 1])  # it must exist
-    registration = Allocation(address, size, Kind.REGISTERED, thread.device.ordinal, flags)
+    access, end = Access.READ if flags & READ_ONLY else Access.READ_WRITE, address + size
+    usable = (each for each in mappings_within(thread.program.pid, address, end) if each.access >= access)
+    covered = sum(min(each.end, end) - max(each.start, address) for each in usable)
+    require(covered == size, "some of the range is not mapped, or is protected")
+    device = thread.device
+    registration = Allocation(address, size, Kind.REGISTERED, device.ordinal, flags & PORTABLE, device, access=access)
     thread.space.add_mapping(registration, Status.HOST_MEMORY_ALREADY_REGISTERED)
 
 
 @api("cudaHostUnregister", "cuMemHostUnregister")
 def unregister(thread: Thread, address: Pointer) -> None:
     registration = thread.space.find(address)
-    if not registration or registration.kind is not Kind.REGISTERED:
+    require(address, "the address is null")
+    if not registration:
         raise DeviceError(Status.HOST_MEMORY_NOT_REGISTERED, f"{address:#x} is not registered")
-    require(registration.address == address, "the address is not where the registration starts")
+    require(registration.kind is Kind.REGISTERED and registration.address == address, "no registration starts here")
     thread.process.wait_for(range(len(thread.process.visible)))
     thread.device.synchronize()
-    with thread.process.lock:
-        del thread.space.mappings[address]
-        if registration.device_address:
-            thread.process.shared_pages.release(registration)
+    thread.process.unregister(registration)
 
 
 @api("cudaHostGetDevicePointer", "cuMemHostGetDevicePointer_v2")
 def device_pointer(thread: Thread, result: WordOut, address: Pointer, flags: Unsigned) -> None:
     require(not flags, "this call takes no flags")
-    result.set(thread.process.device_address(_host_allocation(thread, address), address))
+    allocation = _host_allocation(thread, address)
+    require(allocation.kind is not Kind.MANAGED, "managed memory has only one address")
+    result.set(thread.process.device_address(allocation, address))
 
 
 @api("cudaHostGetFlags", "cuMemHostGetFlags")
 def host_flags(thread: Thread, result: IntOut, address: Pointer) -> None:
-    result.set(_host_allocation(thread, address).flags | MAPPED_FLAG)
+    result.set(_host_allocation(thread, address).flags | MAPPED)
 
 
 def _host_allocation(thread: Thread, address: int) -> Allocation:

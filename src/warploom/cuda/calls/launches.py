@@ -1,30 +1,30 @@
 """The ways to launch a kernel."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-from warploom.cuda.arguments import KernelHandle, Pointer, Shape, Size, StreamHandle, Unsigned, struct_at
+from warploom.cuda.arguments import (
+    Pointer,
+    Shape,
+    Size,
+    StreamHandle,
+    Unsigned,
+    current_kernel,
+    function_symbol,
+    struct_at,
+)
 from warploom.cuda.declarations import api
-from warploom.cuda.headers import enum_names
+from warploom.cuda.launch_attributes import attribute_name as attribute_name
+from warploom.cuda.launch_attributes import attribute_settings as attribute_settings
+from warploom.cuda.launch_attributes import read_attributes
+from warploom.cuda.launch_attributes import shape_of as shape_of
 from warploom.cuda.thread import Thread, number
 from warploom.device.code import Kernel
-from warploom.device.launches import KernelLaunch, lay_out, valid_priority
+from warploom.device.launches import KernelLaunch, lay_out
 from warploom.device.status import Status, require
-from warploom.device.streams import Event, Stream
-from warploom.errors import UnsupportedError
+from warploom.device.streams import Stream
+from warploom.program.module import Dim3
 
 _EXTRA_END, _EXTRA_BUFFER, _EXTRA_SIZE = range(3)
-# These steer scheduling and caches. Results do not depend on them.
-_HINTS = {
-    "Ignore",
-    "AccessPolicyWindow",
-    "SynchronizationPolicy",
-    "ClusterSchedulingPolicyPreference",
-    "ProgrammaticStreamSerialization",
-    "MemSyncDomainMap",
-    "MemSyncDomain",
-    "PreferredClusterDimension",
-    "NvlinkUtilCentricScheduling",
-}
 
 # The driver's CUlaunchConfig has the same layout.
 Configuration = Annotated[Any, struct_at("cudaLaunchConfig_t")]
@@ -34,20 +34,19 @@ def _declare_launch(runtime_names: list[str], driver_name: str, cooperative: boo
     @api(*runtime_names)
     def launch(
         thread: Thread,
-        kernel: KernelHandle,
+        function: Pointer,
         grid: Shape,
         block: Shape,
         arguments: Pointer,
         shared_bytes: Size,
         stream: StreamHandle,
     ) -> None:
-        parameters = read_parameters(thread, kernel, arguments)
-        _submit(thread, stream, KernelLaunch(kernel, grid, block, parameters, shared_bytes, None, cooperative))
+        _launch(thread, stream, function, grid, block, shared_bytes, arguments, 0, cooperative=cooperative)
 
     @api(driver_name)
     def driver_launch(
         thread: Thread,
-        kernel: KernelHandle,
+        function: Pointer,
         grid_x: Unsigned,
         grid_y: Unsigned,
         grid_z: Unsigned,
@@ -59,9 +58,8 @@ def _declare_launch(runtime_names: list[str], driver_name: str, cooperative: boo
         arguments: Pointer,
         extra: Pointer,
     ) -> None:
-        parameters = read_parameters(thread, kernel, arguments, 0 if cooperative else extra)
-        grid, block = (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
-        _submit(thread, stream, KernelLaunch(kernel, grid, block, parameters, shared_bytes, None, cooperative))
+        grid, block, extra = (grid_x, grid_y, grid_z), (block_x, block_y, block_z), 0 if cooperative else extra
+        _launch(thread, stream, function, grid, block, shared_bytes, arguments, extra, cooperative=cooperative)
 
 
 _declare_launch(["cudaLaunchKernel", "__cudaLaunchKernel"], "cuLaunchKernel", cooperative=False)
@@ -69,58 +67,20 @@ _declare_launch(["cudaLaunchCooperativeKernel"], "cuLaunchCooperativeKernel", co
 
 
 @api("cudaLaunchKernelExC")
-def launch_configured(thread: Thread, asked: Configuration, kernel: KernelHandle, arguments: Pointer) -> None:
-    driver_launch_configured(thread, asked, kernel, arguments, 0)
+def launch_configured(thread: Thread, asked: Configuration, function: Pointer, arguments: Pointer) -> None:
+    driver_launch_configured(thread, asked, function, arguments, 0)
 
 
 @api("cuLaunchKernelEx")
 def driver_launch_configured(
-    thread: Thread, asked: Configuration, kernel: KernelHandle, arguments: Pointer, extra: Pointer
+    thread: Thread, asked: Configuration, function: Pointer, arguments: Pointer, extra: Pointer
 ) -> None:
     stream = thread.stream(number(asked.stream))
     settings, events = read_attributes(thread, asked)
-    parameters = read_parameters(thread, kernel, arguments, extra)
-    shapes = shape_of(asked.gridDim), shape_of(asked.blockDim)
-    _submit(thread, stream, KernelLaunch(kernel, *shapes, parameters, asked.dynamicSmemBytes & 0xFFFF_FFFF, **settings))
+    grid, block = shape_of(asked.gridDim), shape_of(asked.blockDim)
+    _launch(thread, stream, function, grid, block, asked.dynamicSmemBytes, arguments, extra, **settings)
     for event in events:
         stream.record(event)
-
-
-def read_attributes(thread: Thread, configuration: Any) -> tuple[dict[str, Any], list[Event]]:
-    """The fields of KernelLaunch that a configuration's attributes set, and the events that follow the kernel."""
-    settings: dict[str, Any] = {}
-    events = []
-    for attribute in thread.read_structs(number(configuration.attrs), "cudaLaunchAttribute", configuration.numAttrs):
-        name = attribute_name(attribute.id)
-        if name in ("ProgrammaticEvent", "LaunchCompletionEvent"):  # CUDA may signal them as late as the kernel's end
-            events.append(thread.handles.get(number(attribute.val.programmaticEvent.event), Event))
-        else:
-            settings |= attribute_settings(name, attribute.val)
-    return settings, events
-
-
-def attribute_name(which: int) -> str:
-    name = enum_names("cudaLaunchAttributeID").get(which, "")
-    require(name, f"there is no launch attribute {which}")
-    return name.removeprefix("cudaLaunchAttribute")
-
-
-def attribute_settings(name: str, value: Any) -> dict[str, Any]:
-    if name == "Cooperative":
-        return {"cooperative": bool(value.cooperative)}
-    if name == "ClusterDimension":
-        return {"cluster": shape_of(value.clusterDim) if any(shape_of(value.clusterDim)) else None}
-    if name == "Priority":
-        return {"priority": valid_priority(value.priority)}
-    if name == "PreferredSharedMemoryCarveout":
-        return {"carveout_percent": value.sharedMemCarveout}
-    if name not in _HINTS:
-        raise UnsupportedError(f"the launch attribute {name} is not supported")
-    return {}
-
-
-def shape_of(dimensions: Any) -> tuple[int, int, int]:
-    return dimensions.x, dimensions.y, dimensions.z
 
 
 def read_parameters(thread: Thread, kernel: Kernel, arguments: int, extra: int = 0) -> bytes:
@@ -136,12 +96,33 @@ def read_parameters(thread: Thread, kernel: Kernel, arguments: int, extra: int =
         require(key in (_EXTRA_BUFFER, _EXTRA_SIZE), "there is no such launch option")
         options[key] = thread.read_array(extra + 8, 1)[0]
         extra += 16
-    size = min(thread.read_array(options.get(_EXTRA_SIZE, 0), 1)[0], kernel.parameter_bytes)
+    (size,) = thread.read_array(options.get(_EXTRA_SIZE, 0), 1)
+    require(size, "the buffer of arguments is empty")
+    require(size <= kernel.parameter_bytes, "the buffer is larger than the parameters", Status.OUT_OF_RESOURCES)
     return thread.program.read(options.get(_EXTRA_BUFFER, 0), size).ljust(kernel.parameter_bytes, b"\0")
 
 
-def _submit(thread: Thread, stream: Stream, launch: KernelLaunch) -> None:
-    require(stream.streams is thread.device.streams, "the stream belongs to another device", Status.INVALID_HANDLE)
-    stream.submit(launch)
+def _launch(
+    thread: Thread,
+    stream: Stream,
+    function: int,
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: int,
+    arguments: int,
+    extra: int,
+    **settings: Any,
+) -> None:
+    """A kernel runs in its stream's context, which must be on the current device."""
+    kernel, symbol, context = current_kernel(thread, function), function_symbol(thread, function), thread.context
+    if stream.streams is not thread.device.streams:
+        context = thread.process.context_of(stream)
+        require(context.ordinal == thread.context.ordinal, "the stream is another device's", Status.INVALID_HANDLE)
+        kernel = context.kernel(symbol)
+    require(symbol.binary.context in (None, context), "the module is another context's", Status.INVALID_HANDLE)
+    parameters = read_parameters(thread, kernel, arguments, extra)
+    stream.submit(KernelLaunch(kernel, *kernel.shapes(grid, block), parameters, shared_bytes & 0xFFFF_FFFF, **settings))
+    if kernel.local_bytes:  # the driver raises the limit to what the kernel needs
+        context.limits["cudaLimitStackSize"] = max(cast(int, context.limits["cudaLimitStackSize"]), kernel.local_bytes)
     if thread.process.launches_block and not stream.capture:
         stream.synchronize()

@@ -1,20 +1,22 @@
 """Managed memory. Host and device share its pages, so advice and prefetches move nothing; they can be read back."""
 
-from bisect import bisect_right
+from mmap import PAGESIZE
 
-from warploom.cuda.arguments import Int, Location, Pointer, Size, StreamHandle, Unsigned, WordOut, checked_ordinal
-from warploom.cuda.builders import check_batch
+from warploom.cuda.arguments import Int, Location, Pointer, Size, StreamHandle, Unsigned, WordOut
 from warploom.cuda.calls.allocation import allocate
+from warploom.cuda.copy_order import check_batch, spread_over_batch
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
+from warploom.cuda.locations import Place, check_location
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Allocation, Kind
-from warploom.device.status import require
+from warploom.device.status import Status, require
 from warploom.device.streams import Stream
+from warploom.sizes import round_up
 
 ATTACH_GLOBAL, ATTACH_HOST, ATTACH_SINGLE = 1, 2, 4
+DEVICE_LOCATION = Place.DEVICE
 HOST, NOWHERE = -1, -2  # in place of a device's ordinal
-DEVICE_LOCATION, HOST_LOCATION = 1, 2
 
 
 @api("cudaMallocManaged", "cuMemAllocManaged")
@@ -26,13 +28,20 @@ def allocate_managed(thread: Thread, result: WordOut, size: Size, flags: Unsigne
 @api("cudaStreamAttachMemAsync", "cuStreamAttachMemAsync")
 def attach(thread: Thread, stream: StreamHandle, address: Pointer, size: Size, flags: Unsigned) -> None:
     require(flags in (ATTACH_GLOBAL, ATTACH_HOST, ATTACH_SINGLE), "there are no such flags")
-    _managed(thread, address, size or 1)
+    require(flags != ATTACH_SINGLE or stream is not stream.streams.default, "the default stream cannot own memory")
+    _forbid_capture(stream)
+    allocation = _managed(thread, address, 1)
+    require(address == allocation.address and size in (0, allocation.size), "only a whole allocation can be attached")
 
 
 @api("cudaMemPrefetchAsync", "cuMemPrefetchAsync_v2")
-def prefetch(thread: Thread, address: Pointer, size: Size, where: Location, flags: Unsigned, _: StreamHandle) -> None:
+def prefetch(
+    thread: Thread, address: Pointer, size: Size, where: Location, flags: Unsigned, stream: StreamHandle
+) -> None:
+    _forbid_capture(stream)
     require(not flags, "this call takes no flags")
-    _note(thread, address, size, "LastPrefetchLocation", _ordinal(thread, where))
+    check_location(thread, *where, Status.INVALID_DEVICE)
+    _note(thread, address, size, _fields("LastPrefetchLocation", *where))
 
 
 @api("cuMemPrefetchAsync")
@@ -52,12 +61,9 @@ def prefetch_batch(
     flags: Size,
     stream: StreamHandle,
 ) -> None:
-    """Each place serves the ranges from its first until the next place's."""
-    ranges, firsts = _batch(thread, starts, sizes, count, flags, stream), thread.read_array(first_ranges, place_count)
-    require(firsts[:1] == [0] and firsts == sorted(set(firsts)) and firsts[-1] < count, "the places fit no ranges")
-    locations = thread.read_structs(places, "struct cudaMemLocation", place_count)
-    for index, (address, size) in enumerate(ranges):
-        where = locations[bisect_right(firsts, index) - 1]
+    ranges = _batch(thread, starts, sizes, count, flags, stream)
+    locations = spread_over_batch(thread, count, places, "struct cudaMemLocation", first_ranges, place_count)
+    for (address, size), where in zip(ranges, locations, strict=True):
         prefetch(thread, address, size, (where.type, where.id), 0, stream)
 
 
@@ -71,13 +77,16 @@ def discard(thread: Thread, starts: Pointer, sizes: Pointer, count: Size, flags:
 def advise(thread: Thread, address: Pointer, size: Size, advice: Int, where: Location) -> None:
     name = enum_names("enum cudaMemoryAdvise").get(advice, "").removeprefix("cudaMemAdvise")
     require(name, "there is no such advice")
-    setting = name.startswith("Set")
+    setting, (place, number) = name.startswith("Set"), where
+    is_located = name == "SetPreferredLocation" or name.endswith("AccessedBy")
+    check_location(thread, place, number if is_located else 0)
     if name.endswith("ReadMostly"):
-        _note(thread, address, size, "ReadMostly", setting)
+        _note(thread, address, size, {"ReadMostly": setting})
     elif name.endswith("AccessedBy"):
-        _note(thread, address, size, _ordinal(thread, where), setting)
+        require(place in (Place.DEVICE, Place.HOST), "a NUMA node makes no accesses")
+        _note(thread, address, size, {f"AccessedBy{number if place == Place.DEVICE else HOST}": setting})
     else:
-        _note(thread, address, size, "PreferredLocation", _ordinal(thread, where) if setting else NOWHERE)
+        _note(thread, address, size, _fields("PreferredLocation", place if setting else Place.NONE, number))
 
 
 @api("cuMemAdvise")
@@ -88,17 +97,14 @@ def advise_for_ordinal(thread: Thread, address: Pointer, size: Size, advice: Int
 @api("cudaMemRangeGetAttribute", "cuMemRangeGetAttribute")
 def range_attribute(thread: Thread, result: Pointer, room: Size, which: Int, address: Pointer, size: Size) -> None:
     name = enum_names("enum cudaMemRangeAttribute").get(which, "").removeprefix("cudaMemRangeAttribute")
-    require(name and result and room and room % 4 == 0, "there is no such attribute, or no room for it")
-    allocation = _managed(thread, address, size)
+    fits = room and room % 4 == 0 if name == "AccessedBy" else room == 4
+    require(name and result and fits, "there is no such attribute, or the room does not suit it")
     if name == "AccessedBy":
-        ordinals = range(HOST, len(thread.process.visible))
-        values = [ordinal for ordinal in ordinals if _advice(allocation, address, size, ordinal, False)]
+        ordinals = [*range(len(thread.process.visible)), HOST]
+        values = [ordinal for ordinal in ordinals if _advice(thread, address, size, f"{name}{ordinal}", False)]
         values = (values + [NOWHERE] * min(room // 4, 1024))[: room // 4]
-    elif name.endswith(("Type", "Id")):
-        place = _advice(allocation, address, size, name.removesuffix("Type").removesuffix("Id"), NOWHERE)
-        values = [place if name.endswith("Id") else 0 if place == NOWHERE else _location(place)[0]]
     else:
-        values = [_advice(allocation, address, size, name, False if name == "ReadMostly" else NOWHERE)]
+        values = [_advice(thread, address, size, name, 0 if name.endswith(("Mostly", "Type")) else NOWHERE)]
     thread.write_array(result, values, "i")
 
 
@@ -106,6 +112,7 @@ def range_attribute(thread: Thread, result: Pointer, room: Size, which: Int, add
 def range_attributes(
     thread: Thread, results: Pointer, rooms: Pointer, attributes: Pointer, count: Size, address: Pointer, size: Size
 ) -> None:
+    require(count, "no attribute is asked for")
     columns = (
         thread.read_array(results, count),
         thread.read_array(rooms, count),
@@ -123,32 +130,40 @@ def _batch(thread: Thread, starts: int, sizes: int, count: int, flags: int, stre
     return ranges
 
 
+def _forbid_capture(stream: Stream) -> None:
+    if stream.capture:
+        raise stream.capture.forbid("a graph has no node for this call")
+
+
 def _managed(thread: Thread, address: int, size: int) -> Allocation:
     allocation = thread.space.holding(address, size)
     require(size and allocation.kind is Kind.MANAGED, "the range is not managed memory")
     return allocation
 
 
-def _note(thread: Thread, address: int, size: int, what: object, value: int) -> None:
+def _fields(attribute: str, place: int, number: int) -> dict[str, int]:
+    """The three attributes by which a location is read back."""
+    ordinal = {Place.NONE: NOWHERE, Place.DEVICE: number}.get(Place(place), HOST)
+    identifier = {Place.NUMA_NODE: number, Place.NEAREST_NUMA_NODE: 0}.get(Place(place), ordinal)
+    return {attribute: ordinal, f"{attribute}Type": place, f"{attribute}Id": identifier}
+
+
+def _note(thread: Thread, address: int, size: int, values: dict[str, int]) -> None:
+    """Advice applies to whole pages of the host."""
     advice = _managed(thread, address, size).advice
-    end = address + size
-    advice[:] = [old for old in advice if not (old[2] == what and address <= old[0] and old[1] <= end)]
-    advice.append((address, end, what, value))
+    start, end = address - address % PAGESIZE, round_up(address + size, PAGESIZE)
+    for attribute, value in values.items():
+        uncovered = (old for old in advice.get(attribute, ()) if old[0] < start or end < old[1])
+        advice[attribute] = [(start, end, value), *uncovered]
 
 
-def _advice(allocation: Allocation, address: int, size: int, what: object, default: int) -> int:
+def _advice(thread: Thread, address: int, size: int, attribute: str, default: int) -> int:
     """The value that the whole range has, else the default."""
-    notes = [note for note in reversed(allocation.advice) if note[2] == what]
+    notes = _managed(thread, address, size).advice.get(attribute, ())
     edges = {address, *(edge for note in notes for edge in note[:2] if address < edge < address + size)}
-    values = {next((value for start, end, _, value in notes if start <= edge < end), default) for edge in edges}
+    values = {next((value for start, end, value in notes if start <= edge < end), default) for edge in edges}
     return values.pop() if len(values) == 1 else default
 
 
-def _ordinal(thread: Thread, location: tuple[int, int]) -> int:
-    kind, number = location
-    require(kind, "the location is not valid")
-    return checked_ordinal(thread, number) if kind == DEVICE_LOCATION else HOST
-
-
 def _location(ordinal: int) -> tuple[int, int]:
-    return (HOST_LOCATION, 0) if ordinal == HOST else (DEVICE_LOCATION, ordinal)
+    return (Place.HOST, 0) if ordinal == HOST else (Place.DEVICE, ordinal)

@@ -1,19 +1,24 @@
 """Loading device code that the program supplies: modules and libraries, which are one thing here."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from warploom.binary.image import Image
+from warploom.binary.choice import NoImageError, choose_code
+from warploom.binary.image import Image, ImageKind
 from warploom.binary.modules import read_images
 from warploom.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
 from warploom.cuda.binaries import Binary, images_at
 from warploom.cuda.declarations import api
 from warploom.cuda.jit_options import JitOptions
+from warploom.cuda.process import Context
 from warploom.cuda.thread import Thread
 from warploom.device.code import Module
-from warploom.device.status import DeviceError, Status
+from warploom.device.status import DeviceError, Status, require
 from warploom.errors import InputError
+from warploom.inputs import read_bytes
 
-LAZY_LOADING = 2
+EAGER_LOADING, LAZY_LOADING = 1, 2
+LIBRARY_OPTIONS = {0, 1}  # a table for unified functions, and a promise to keep the binary; neither matters here
 
 
 @api("cuModuleLoadData", "cuModuleLoadFatBinary")
@@ -25,32 +30,58 @@ def load_module(thread: Thread, result: WordOut, image: Pointer) -> None:
 def load_module_with(
     thread: Thread, result: WordOut, image: Pointer, count: Unsigned, keys: Pointer, values: Pointer
 ) -> None:
-    _load(
-        thread, result, lambda: images_at(thread.program, image, "the module"), JitOptions(thread, count, keys, values)
-    )
+    options = JitOptions(thread, count, keys, values)
+    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options, thread.context)
 
 
 @api("cuModuleLoad")
 def load_module_file(thread: Thread, result: WordOut, path: Text) -> None:
-    load_library_file(thread, result, path, 0, 0, 0)
+    _load(
+        thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, 0, 0, 0), thread.context
+    )
 
 
 @api("cuLibraryLoadData", "cudaLibraryLoadData")
 def load_library(
-    thread: Thread, result: WordOut, image: Pointer, keys: Pointer, values: Pointer, count: Unsigned
+    thread: Thread,
+    result: WordOut,
+    image: Pointer,
+    keys: Pointer,
+    values: Pointer,
+    count: Unsigned,
+    library_keys: Pointer,
+    library_values: Pointer,
+    library_count: Unsigned,
 ) -> None:
-    load_module_with(thread, result, image, count, keys, values)
+    _check_library_options(thread, library_keys, library_count)
+    options = JitOptions(thread, count, keys, values)
+    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options)
 
 
 @api("cuLibraryLoadFromFile", "cudaLibraryLoadFromFile")
 def load_library_file(
-    thread: Thread, result: WordOut, path: Text, keys: Pointer, values: Pointer, count: Unsigned
+    thread: Thread,
+    result: WordOut,
+    path: Text,
+    keys: Pointer,
+    values: Pointer,
+    count: Unsigned,
+    library_keys: Pointer,
+    library_values: Pointer,
+    library_count: Unsigned,
 ) -> None:
+    _check_library_options(thread, library_keys, library_count)
     _load(thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, count, keys, values))
 
 
-@api("cuModuleUnload", "cuLibraryUnload", "cudaLibraryUnload")
-def unload(thread: Thread, binary: BinaryHandle) -> None:
+@api("cuModuleUnload")
+def unload_module(thread: Thread, binary: BinaryHandle) -> None:
+    require(binary.context, "the module is a library's", Status.NOT_PERMITTED)
+    thread.process.unload(binary)
+
+
+@api("cuLibraryUnload", "cudaLibraryUnload")
+def unload_library(thread: Thread, binary: BinaryHandle) -> None:
     thread.process.unload(binary)
 
 
@@ -61,7 +92,8 @@ def module_of_library(thread: Thread, result: WordOut, binary: BinaryHandle) -> 
 
 @api("cuModuleGetLoadingMode")
 def loading_mode(thread: Thread, result: IntOut) -> None:
-    result.set(LAZY_LOADING)
+    is_eager = thread.program.environment().get(b"CUDA_MODULE_LOADING") == b"EAGER"
+    result.set(EAGER_LOADING if is_eager else LAZY_LOADING)
 
 
 @api("cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel")
@@ -81,39 +113,87 @@ def list_kernels(thread: Thread, result: WordOut, room: Unsigned, binary: Binary
     thread.write_array(result.address, [thread.handles.of(binary.symbol(name)) for name in names])
 
 
-@api(
-    "cuModuleGetGlobal_v2", "cuLibraryGetGlobal", "cuLibraryGetManaged", "cudaLibraryGetGlobal", "cudaLibraryGetManaged"
-)
+@api("cuModuleGetGlobal_v2", "cuLibraryGetGlobal", "cudaLibraryGetGlobal")
 def find_variable(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, binary: BinaryHandle, name: Text) -> None:
-    variable = _module(thread, binary).variable(name)
+    module = _module(thread, binary)
+    require(address.address or size.address, "both results' addresses are null")
+    require(name not in module.kernel_names, f"{name} is a kernel")
+    variable = module.variable(name)
     if thread.space.memory.is_shared(variable.address):
         thread.process.expose(variable.address)
     address.set(variable.address)
     size.set(variable.size)
 
 
+@api("cuLibraryGetManaged", "cudaLibraryGetManaged")
+def find_managed(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, binary: BinaryHandle, name: Text) -> None:
+    is_managed = thread.space.memory.is_shared(_module(thread, binary).variable(name).address)
+    require(is_managed, f"{name} is not a managed variable", Status.NOT_FOUND)
+    find_variable(thread, address, size, binary, name)
+
+
 def read_file(thread: Thread, path: str) -> bytes:
     try:
-        return thread.path(path).read_bytes()
-    except OSError as error:
-        raise DeviceError(Status.FILE_NOT_FOUND, f"cannot read {path}: {error.strerror}") from error
+        return read_bytes(thread.path(path))
+    except InputError as error:
+        raise DeviceError(Status.FILE_NOT_FOUND, str(error)) from error
 
 
 def _module(thread: Thread, binary: Binary) -> Module:
     """A library needs no current context."""
-    return (thread.context if thread.contexts else thread.context_on(0)).module(binary)
+    if thread.contexts:
+        return thread.context.module(binary)
+    context = thread.process.primary_contexts[0]
+    context.started = True
+    return context.module(binary)
 
 
-def _load(thread: Thread, result: WordOut, read: Callable[[], Sequence[Image]], options: JitOptions) -> None:
-    """Malformed code is the program's to handle, as it is with a real driver."""
-    binary, status = Binary(read), Status.INVALID_IMAGE
+def _check_library_options(thread: Thread, keys: int, count: int) -> None:
+    require(set(thread.read_array(keys, count, "i")) <= LIBRARY_OPTIONS, "there is no such library option")
+
+
+def _load(
+    thread: Thread,
+    result: WordOut,
+    read: Callable[[], Sequence[Image]],
+    options: JitOptions,
+    context: Context | None = None,
+) -> None:
+    require(not options.number("GLOBAL_SYMBOL_COUNT"), "only a link can place symbols")
     try:
-        if binary.images:
-            status = Status.INVALID_PTX
-        _module(thread, binary)
-    except InputError as error:
-        options.report(str(error))
-        thread.process.observer.notice(str(error))
-        raise DeviceError(status, str(error)) from error
-    options.report("")
+        with options.refusing_as(Status.INVALID_IMAGE):
+            images = [_with_options(image, options) for image in read()]
+        with options.refusing_as(Status.INVALID_PTX):
+            _check_target(thread, images, options)
+            module = _module(thread, binary := Binary(lambda: images, context=context))
+        if _is_all_ptx(images):
+            options.log_resources(module.cubin)
+    except DeviceError as error:
+        if error.status != Status.FILE_NOT_FOUND:
+            thread.process.observer.notice(str(error))
+        raise
+    finally:
+        options.answer()
     result.set_handle(binary)
+
+
+def _with_options(image: Image, options: JitOptions) -> Image:
+    added = options.for_assembler if image.kind is ImageKind.PTX else ""
+    return replace(image, assembler_options=f"{image.assembler_options} {added}".strip())
+
+
+def _is_all_ptx(images: Sequence[Image]) -> bool:
+    return all(image.kind is ImageKind.PTX for image in images)
+
+
+def _check_target(thread: Thread, images: Sequence[Image], options: JitOptions) -> None:
+    """The option for a target matters only to PTX, and must name the GPU's own."""
+    own, asked = thread.process.settings.gpu.capability, options.target.capability
+    if images and _is_all_ptx(images):
+        if not any(image.runs_on(asked) for image in images):
+            raise InputError(f"{images[0].origin}: its {images[0]} does not compile for sm_{asked}")
+        require(asked == own, f"code for sm_{asked} cannot run on this GPU", Status.INVALID_SOURCE)
+    try:
+        choose_code(images, own)
+    except NoImageError as error:
+        raise DeviceError(Status.NO_KERNEL_IMAGE, str(error)) from error

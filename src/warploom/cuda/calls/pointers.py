@@ -14,10 +14,7 @@ from warploom.errors import UnsupportedError
 NO_DEVICE = -2
 _RUNTIME_TYPES = {Kind.PINNED: 1, Kind.REGISTERED: 1, Kind.DEVICE: 2, Kind.MANAGED: 3}
 _DRIVER_TYPES = _RUNTIME_TYPES | {Kind.MANAGED: 2}
-_NARROW_ATTRIBUTES = {"MEMORY_TYPE": "i", "DEVICE_ORDINAL": "i", "ACCESS_FLAGS": "i", "IS_MANAGED": "i"}
-_NARROW_ATTRIBUTES |= dict.fromkeys(("SYNC_MEMOPS", "MAPPED", "IS_LEGACY_CUDA_IPC_CAPABLE"), "?")
-_NARROW_ATTRIBUTES |= dict.fromkeys(("IS_GPU_DIRECT_RDMA_CAPABLE", "IS_HW_DECOMPRESS_CAPABLE"), "?")
-READ_WRITE = 3
+_NARROW_ATTRIBUTES = "MEMORY_TYPE", "DEVICE_ORDINAL", "ACCESS_FLAGS", "SYNC_MEMOPS", "MAPPED"  # and those named IS_
 
 
 @api("cudaPointerGetAttributes")
@@ -37,6 +34,7 @@ def pointer_attributes(thread: Thread, result: Pointer, address: Pointer) -> Non
 def pointer_attribute(thread: Thread, result: Pointer, which: Int, address: Pointer) -> None:
     name, allocation = _attribute_name(which), thread.space.holding(address, 1)
     require(result and (name != "HOST_POINTER" or allocation.kind is not Kind.DEVICE), "the host cannot reach it")
+    require(name != "DEVICE_POINTER" or allocation.access, "no device can reach it")
     _write_attribute(thread, result, name, _attribute(thread, name, allocation, address))
 
 
@@ -44,6 +42,7 @@ def pointer_attribute(thread: Thread, result: Pointer, which: Int, address: Poin
 def several_attributes(
     thread: Thread, count: Unsigned, attributes: Pointer, results: Pointer, address: Pointer
 ) -> None:
+    require(count, "no attribute is asked for")
     allocation = thread.space.find(address)
     for which, result in zip(thread.read_array(attributes, count, "i"), thread.read_array(results, count), strict=True):
         name = _attribute_name(which)
@@ -54,7 +53,9 @@ def several_attributes(
 @api("cuPointerSetAttribute")
 def set_pointer_attribute(thread: Thread, value: Pointer, which: Int, address: Pointer) -> None:
     require(_attribute_name(which) == "SYNC_MEMOPS", "only this attribute can be set")
-    thread.space.holding(address, 1).synchronous = thread.program.read(value, 1) != b"\0"
+    allocation = thread.space.holding(address, 1)
+    require(allocation.address not in thread.process.virtual.backings, "cuMemMap mapped it", Status.NOT_SUPPORTED)
+    allocation.synchronous = thread.program.read(value, 1) != b"\0"
 
 
 @api("cuMemGetAddressRange_v2")
@@ -68,7 +69,7 @@ def address_range(thread: Thread, start: MaybeWordOut, size: MaybeWordOut, addre
 def _device_address_or_null(thread: Thread, allocation: Allocation, address: int) -> int:
     """Most programs want only the kind of memory. Null is CUDA's answer for memory that kernels cannot reach."""
     try:
-        return thread.process.device_address(allocation, address)
+        return thread.process.device_address(allocation, address) if allocation.access else 0
     except UnreachablePagesError:
         return 0
 
@@ -85,26 +86,32 @@ def _attribute(thread: Thread, name: str, allocation: Allocation, address: int) 
         return process.device_address(allocation, address)
     if name == "P2P_TOKENS":
         raise UnsupportedError("cuPointerGetAttribute cannot give peer-to-peer tokens")
+    is_mapped, is_managed = allocation.address in process.virtual.backings, allocation.kind is Kind.MANAGED
+    whole = allocation.address, allocation.size
+    range_start, range_size = process.virtual.reservation_of(address) if is_mapped else whole
+    pages_start, pages_end = (0, 0) if is_mapped or allocation.pool else thread.space.memory.extent(address)
     owners = (context for context in process.contexts if context.opened and context.opened is allocation.owner)
+    has_context = not (is_mapped or allocation.pool or (is_managed and not allocation.owner))
     return {
-        "CONTEXT": process.handles.of(next(owners, process.primary_contexts[allocation.device])),
+        "CONTEXT": has_context and process.handles.of(next(owners, process.primary_contexts[allocation.device])),
         "MEMORY_TYPE": _DRIVER_TYPES[allocation.kind],
         "HOST_POINTER": 0 if allocation.kind is Kind.DEVICE else address,
         "BUFFER_ID": allocation.serial_number,
         "MEMORY_BLOCK_ID": allocation.serial_number,
-        "IS_MANAGED": allocation.kind is Kind.MANAGED,
+        "IS_MANAGED": is_managed,
         "DEVICE_ORDINAL": allocation.device,
-        "RANGE_START_ADDR": allocation.address,
-        "RANGE_SIZE": allocation.size,
-        "MAPPING_BASE_ADDR": allocation.address,
-        "MAPPING_SIZE": allocation.size,
-        "SYNC_MEMOPS": allocation.synchronous,
+        "RANGE_START_ADDR": range_start,
+        "RANGE_SIZE": range_size,
+        "MAPPING_BASE_ADDR": pages_start or allocation.address,
+        "MAPPING_SIZE": pages_end - pages_start or allocation.size,
+        "SYNC_MEMOPS": allocation.synchronous or is_managed,
         "MAPPED": True,
         "IS_LEGACY_CUDA_IPC_CAPABLE": allocation.is_plain,
-        "ACCESS_FLAGS": READ_WRITE,
+        "ACCESS_FLAGS": allocation.access,
         "MEMPOOL_HANDLE": process.handles.of(allocation.pool),
     }.get(name, 0)  # the rest name ways of sharing memory that do not exist here
 
 
 def _write_attribute(thread: Thread, result: int, name: str, value: int) -> None:
-    thread.program.write(result, struct.pack(_NARROW_ATTRIBUTES.get(name, "Q"), value))
+    is_narrow = name in _NARROW_ATTRIBUTES or name.startswith("IS_")
+    thread.program.write(result, struct.pack("i" if is_narrow else "Q", value))

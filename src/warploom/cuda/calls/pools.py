@@ -11,22 +11,29 @@ from warploom.cuda.arguments import (
     Size,
     StreamHandle,
     WordOut,
-    checked_ordinal,
     struct_at,
 )
-from warploom.cuda.calls.managed import DEVICE_LOCATION
-from warploom.cuda.calls.pointers import READ_WRITE
-from warploom.cuda.calls.virtual_memory import PINNED_ALLOCATION, LocationAt, read_access
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
+from warploom.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, LocationAt, Place, check_location, is_granted
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Kind
+from warploom.device.allocations import Access, Kind
 from warploom.device.pools import Pool
-from warploom.device.status import require
+from warploom.device.status import Status, require
 from warploom.device.work import GraphAllocate, GraphFree
 from warploom.errors import UnsupportedError
 
-MANAGED_ALLOCATION = 2
+# Each attribute as a field of Pool, and the struct code of its value.
+_ATTRIBUTES = {
+    "cudaMemPoolReuseFollowEventDependencies": ("follows_events", "i"),
+    "cudaMemPoolReuseAllowOpportunistic": ("is_opportunistic", "i"),
+    "cudaMemPoolReuseAllowInternalDependencies": ("adds_dependencies", "i"),
+    "cudaMemPoolAttrReleaseThreshold": ("release_threshold", "Q"),
+    "cudaMemPoolAttrReservedMemCurrent": ("reserved_bytes", "Q"),
+    "cudaMemPoolAttrReservedMemHigh": ("peak_reserved_bytes", "Q"),
+    "cudaMemPoolAttrUsedMemCurrent": ("used_bytes", "Q"),
+    "cudaMemPoolAttrUsedMemHigh": ("peak_used_bytes", "Q"),
+}
 
 
 @api("cudaMallocAsync", "cuMemAllocAsync")
@@ -37,12 +44,14 @@ def allocate_in_order(thread: Thread, result: WordOut, size: Size, stream: Strea
 
 @api("cudaMallocFromPoolAsync", "cuMemAllocFromPoolAsync")
 def allocate_from_pool(thread: Thread, result: WordOut, size: Size, pool: PoolHandle, stream: StreamHandle) -> None:
+    result.set(0)  # also when it fails
     if not size:
-        return result.set(0)
+        return
     if stream.capture:
         allocation = pool.allocate_unpooled(size)
         stream.submit(GraphAllocate(thread.space, allocation))
     else:
+        thread.forbid_during_capture()
         allocation = pool.allocate(size, stream)
     result.set(allocation.address if pool.kind is Kind.DEVICE else thread.process.expose(allocation.address))
 
@@ -51,6 +60,8 @@ def allocate_from_pool(thread: Thread, result: WordOut, size: Size, pool: PoolHa
 def free_in_order(thread: Thread, address: Pointer, stream: StreamHandle) -> None:
     if not address:
         return
+    if not stream.capture:
+        thread.forbid_during_capture()
     allocation = thread.space.freeable(address, *Kind)
     if allocation.in_graph:
         stream.submit(GraphFree(allocation))
@@ -58,8 +69,9 @@ def free_in_order(thread: Thread, address: Pointer, stream: StreamHandle) -> Non
     require(not stream.capture, "a graph can free only what a graph allocated")
     if isinstance(allocation.pool, Pool):
         return allocation.pool.free(allocation, stream)
+    require(allocation.kind is not Kind.MANAGED, "a stream cannot free managed memory", Status.NOT_SUPPORTED)
     require(allocation.kind is Kind.DEVICE, "only device memory can be freed in a stream")
-    thread.process.pools.default(allocation.device).free(allocation, stream)
+    thread.process.pools.free_unpooled(allocation, stream)
 
 
 @api("cudaDeviceGetDefaultMemPool", "cuDeviceGetDefaultMemPool")
@@ -68,7 +80,8 @@ def default_pool(thread: Thread, result: WordOut, ordinal: Ordinal) -> None:
 
 
 @api("cudaDeviceGetMemPool", "cuDeviceGetMemPool")
-def current_pool(thread: Thread, result: WordOut, ordinal: Ordinal) -> None:
+def current_pool(thread: Thread, result: WordOut, ordinal: Int) -> None:
+    check_location(thread, Place.DEVICE, ordinal)
     result.set_handle(thread.process.pools.current(ordinal))
 
 
@@ -89,7 +102,7 @@ def set_pool_at(thread: Thread, location: LocationAt, kind: Int, pool: PoolHandl
 
 
 @api("cudaDeviceSetMemPool", "cuDeviceSetMemPool")
-def set_current_pool(thread: Thread, ordinal: Ordinal, pool: PoolHandle) -> None:
+def set_current_pool(thread: Thread, ordinal: Int, pool: PoolHandle) -> None:
     require(pool.device == ordinal and pool.kind is not Kind.PINNED, "the pool belongs to another device")
     thread.process.pools.chosen[ordinal, Kind.DEVICE] = pool
 
@@ -98,7 +111,10 @@ def set_current_pool(thread: Thread, ordinal: Ordinal, pool: PoolHandle) -> None
 def create_pool(thread: Thread, result: WordOut, asked: Annotated[Any, struct_at("struct cudaMemPoolProps")]) -> None:
     if asked.handleTypes:
         raise UnsupportedError("cudaMemPoolCreate cannot make a pool that other processes share")
-    result.set_handle(Pool(thread.space, *_place(thread, asked.location, asked.allocType)))
+    device, kind = _place(thread, asked.location, asked.allocType)
+    require(not any(asked.reserved), "the reserved bytes are not zero")
+    require(kind is not Kind.MANAGED or not asked.maxSize, "a pool of managed memory has no limit")
+    result.set_handle(thread.process.pools.create(device, kind, asked.maxSize))
 
 
 @api("cudaMemPoolDestroy", "cuMemPoolDestroy")
@@ -108,8 +124,8 @@ def destroy_pool(thread: Thread, pool: PoolHandle) -> None:
 
 
 @api("cudaMemPoolTrimTo", "cuMemPoolTrimTo")
-def trim_pool(thread: Thread, pool: PoolHandle) -> None:
-    pool.trim()
+def trim_pool(thread: Thread, pool: PoolHandle, kept_bytes: Size) -> None:
+    pool.trim(kept_bytes)
 
 
 @api("cudaDeviceGraphMemTrim", "cuDeviceGraphMemTrim")
@@ -119,51 +135,55 @@ def trim_graph_memory(thread: Thread, ordinal: Ordinal) -> None:
 
 @api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute")
 def pool_attribute(thread: Thread, pool: PoolHandle, which: Int, result: WordOut) -> None:
-    name, code = _attribute(which)
-    measurements = {
-        "AttrUsedMemCurrent": pool.used_bytes,
-        "AttrUsedMemHigh": pool.peak_used_bytes,
-        "AttrReservedMemCurrent": pool.used_bytes + pool.idle_bytes,
-        "AttrReservedMemHigh": pool.peak_reserved_bytes,
-    }
-    default = name.startswith("Reuse")
-    thread.write_array(result.address, [measurements.get(name, pool.settings.get(which, default))], code)
+    field, code = _attribute(which)
+    thread.write_array(result.address, [getattr(pool, field)], code)
 
 
 @api("cudaMemPoolSetAttribute", "cuMemPoolSetAttribute")
 def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: Pointer) -> None:
-    name, code = _attribute(which)
+    field, code = _attribute(which)
     (value,) = thread.read_array(value_at, 1, code)
-    if "Mem" in name:
-        require(name.endswith("High") and not value, "a measurement cannot be set")
-        setattr(pool, "peak_used_bytes" if "Used" in name else "peak_reserved_bytes", 0)
-    pool.settings[which] = value
+    if field.endswith("_bytes"):
+        require(field.startswith("peak_") and not value, "a counter cannot be set, and a peak can only be reset")
+        value = getattr(pool, field.removeprefix("peak_"))
+    setattr(pool, field, bool(value) if code == "i" else value)
 
 
 @api("cudaMemPoolSetAccess", "cuMemPoolSetAccess")
 def set_pool_access(thread: Thread, pool: PoolHandle, descriptions: Pointer, count: Size) -> None:
-    access = read_access(thread, descriptions, count)
-    denied = {device for device, accessible in access.items() if not accessible}
-    require(pool.kind is not Kind.DEVICE or pool.device not in denied, "a device cannot lose its own pool")
-    thread.process.wait_for(denied)
-    thread.space.memory.set_reach(pool.reach, (pool.reach.devices | access.keys()) - denied)
+    for asked in thread.read_structs(descriptions, "struct cudaMemAccessDesc", count):
+        place, device = asked.location.type, asked.location.id
+        is_private = pool.kind is Kind.DEVICE
+        require(place == Place.DEVICE or not is_private, "the host cannot reach the pool", Status.NOT_SUPPORTED)
+        check_location(thread, place, device, Status.INVALID_DEVICE)
+        if place != Place.DEVICE:
+            require(is_granted(asked.flags), "the host cannot lose its own pool", Status.NOT_SUPPORTED)
+        elif is_granted(asked.flags):
+            thread.space.memory.set_reach(pool.reach, pool.reach.devices | {device})
+        else:
+            require(not is_private or device != pool.device, "a device cannot lose its pool", Status.INVALID_DEVICE)
+            thread.process.wait_for([device])
+            thread.space.memory.set_reach(pool.reach, pool.reach.devices - {device})
 
 
 @api("cudaMemPoolGetAccess", "cuMemPoolGetAccess")
 def pool_access(thread: Thread, result: IntOut, pool: PoolHandle, location: LocationAt) -> None:
-    result.set(READ_WRITE if location.id in pool.reach.devices else 0)
+    check_location(thread, location.type, location.id)
+    reaches = location.id in pool.reach.devices if location.type == Place.DEVICE else pool.kind is not Kind.DEVICE
+    result.set(Access.READ_WRITE if reaches else Access.NONE)
 
 
 def _place(thread: Thread, location: Any, allocation_type: int) -> tuple[int, Kind]:
     """The device and the kind of memory. The host's counts as the first device's."""
     require(allocation_type in (PINNED_ALLOCATION, MANAGED_ALLOCATION), "there is no such type of allocation")
-    on_device = location.type == DEVICE_LOCATION
-    kind = Kind.MANAGED if allocation_type == MANAGED_ALLOCATION else Kind.DEVICE if on_device else Kind.PINNED
-    return checked_ordinal(thread, location.id) if on_device else 0, kind
+    is_managed, on_device = allocation_type == MANAGED_ALLOCATION, location.type == Place.DEVICE
+    require(is_managed or location.type != Place.NEAREST_NUMA_NODE, "a pool's NUMA node must be named")
+    if location.type or not is_managed:
+        check_location(thread, location.type, location.id)
+    return location.id if on_device else 0, Kind.MANAGED if is_managed else Kind.DEVICE if on_device else Kind.PINNED
 
 
 def _attribute(which: int) -> tuple[str, str]:
-    """Its name, and the struct code of its value."""
-    name = enum_names("enum cudaMemPoolAttr").get(which, "").removeprefix("cudaMemPool")
-    require(name, f"there is no pool attribute {which}")
-    return name, "i" if name.startswith("Reuse") else "Q"
+    name = enum_names("enum cudaMemPoolAttr").get(which, "")
+    require(name in _ATTRIBUTES, f"there is no pool attribute {which}")
+    return _ATTRIBUTES[name]

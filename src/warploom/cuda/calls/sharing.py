@@ -3,12 +3,13 @@
 import struct
 from typing import Annotated
 
-from warploom.cuda.arguments import Argument, EventHandle, Pointer, WordOut
+from warploom.cuda.arguments import Argument, EventHandle, Pointer, Unsigned, WordOut
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
 from warploom.device.sharing import Export, SharedEvent, export_memory
 from warploom.device.status import DeviceError, Status, require
 
+LAZY_PEER_ACCESS = 1
 _HANDLE = "5Q24x"
 Handle = Annotated[Export, Argument(_HANDLE, lambda _, *fields: Export(*fields))]
 
@@ -22,7 +23,8 @@ def memory_handle(thread: Thread, result: WordOut, address: Pointer) -> None:
 
 
 @api("cudaIpcOpenMemHandle", "cuIpcOpenMemHandle", "cuIpcOpenMemHandle_v2")
-def open_memory(thread: Thread, result: WordOut, export: Handle) -> None:
+def open_memory(thread: Thread, result: WordOut, export: Handle, flags: Unsigned) -> None:
+    require(flags & LAZY_PEER_ACCESS, "the flags lack cudaIpcMemLazyEnablePeerAccess")
     with thread.process.lock:
         result.set(thread.process.imported.open(export, thread.device.ordinal))
 

@@ -8,22 +8,28 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.status import require
+from warploom.device.status import Status, require
 from warploom.device.transfers import Extent, Fill, Region
 from warploom.device.work import Batch, WaitForValue, Work
 
 _NODE = "CUDA_BATCH_MEM_OP_NODE_PARAMS"
+_MAX_STEPS = 255
+_COMPARISONS, _FLUSH_FLAG = 4, 1 << 30
 
 
 def _target(thread: Thread, address: int, size: int) -> Region:
+    require(address % size == 0, "the address is misaligned")
     return fill(thread, Region(address), 0, 4, Extent(size)).target
 
 
 def _write(thread: Thread, size: int, address: int, value: int, flags: int) -> Work:
+    require(not flags, "a write takes no flags")
     return Fill(_target(thread, address, size), value.to_bytes(8, "little")[:size], Extent(size))
 
 
 def _wait(thread: Thread, size: int, address: int, value: int, flags: int) -> Work:
+    require(not flags & _FLUSH_FLAG, "the device cannot flush remote writes", Status.NOT_SUPPORTED)
+    require(flags < _COMPARISONS, "there is no such comparison")
     view = thread.space.memory.view(_target(thread, address, size).address, size)
     mask = (1 << 8 * size) - 1
     value &= mask
@@ -31,7 +37,7 @@ def _wait(thread: Thread, size: int, address: int, value: int, flags: int) -> Wo
     def reached() -> bool:
         found = int.from_bytes(view, "little")
         at_least = (found - value) & mask <= mask >> 1  # cyclic
-        return bool((at_least, found == value, found & value, ~(found | value) & mask)[flags & 3])
+        return bool((at_least, found == value, found & value, ~(found | value) & mask)[flags])
 
     return WaitForValue(reached)
 
@@ -69,7 +75,7 @@ def batch_of(thread: Thread, node: NodeHandle, result: Pointer) -> None:
 
 
 def _batch(thread: Thread, count: int, address: int, flags: int) -> Batch:
-    require(not flags, "a batch takes no flags")
+    require(not flags and count <= _MAX_STEPS, "the batch is too long, or has flags")
     operations = thread.read_structs(address, "CUstreamBatchMemOpParams", count)
     return Batch(tuple(_step(thread, each) for each in operations), bytes(ffi().buffer(operations)))
 
@@ -78,7 +84,9 @@ def _step(thread: Thread, asked: Any) -> Work:
     name = enum_names("CUstreamBatchMemOpType").get(asked.operation, "").removeprefix("CU_STREAM_MEM_OP_")
     require(name, "there is no such operation")
     verb, _, bits = name.partition("_VALUE_")
-    if not bits:  # a barrier or a flush, and every write is visible at once
+    require(name != "FLUSH_REMOTE_WRITES", "the device cannot flush remote writes", Status.NOT_SUPPORTED)
+    if not bits:  # a barrier, and every write is visible at once
+        require(asked.memoryBarrier.flags in enum_names("CUstreamMemoryBarrier_flags"), "there is no such barrier")
         return Work()
     fields = asked.waitValue  # a write has the same layout
     return _BUILDERS[verb](thread, int(bits) // 8, fields.address, fields.value64, fields.flags)

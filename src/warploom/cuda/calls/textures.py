@@ -3,9 +3,9 @@
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from warploom.cuda.arguments import Pointer, Size, WordOut, struct_at
+from warploom.cuda.arguments import Pointer, Size, WordOut
 from warploom.cuda.array_formats import as_channels, for_driver, from_channels, from_driver, from_view
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import ffi
@@ -21,9 +21,8 @@ _RESOURCE = "struct cudaResourceDesc", "CUDA_RESOURCE_DESC"
 _SAMPLER = "struct cudaTextureDesc", "CUDA_TEXTURE_DESC"
 _ADDED_IN_CUDA_12 = "seamlessCubemap"
 _VIEW = "struct cudaResourceViewDesc"
-AskedResource = Annotated[Any, struct_at("|".join(_RESOURCE), _RESOURCE_BYTES)]
 
-_READ_AS_INTEGER = 0x01
+_READ_AS_INTEGER, _ALL_FLAGS = 0x01, 0x7F
 # For each setting that is a switch: the runtime's field, and the driver's flag.
 _SWITCHES = {
     "normalized_coordinates": ("normalizedCoords", 0x02),
@@ -61,8 +60,10 @@ class _Origin(NamedTuple):
         return self.resource.levels if isinstance(self.resource, Mipmap) else [self.resource]
 
 
-def _read_resource(thread: Thread, asked: Any) -> _Origin:
+def _read_resource(thread: Thread, address: int) -> _Origin:
+    asked = thread.read_struct(address, _RESOURCE[thread.in_driver], None if thread.in_driver else _RESOURCE_BYTES)
     require(asked.resType in list(ResourceType), "unknown resource type")
+    require(not (thread.in_driver and asked.flags), "a resource takes no flags")
     type = ResourceType(asked.resType)
     if type in (ResourceType.ARRAY, ResourceType.MIPMAP):
         handle = ffi().cast("uintptr_t *", ffi().addressof(asked, "res"))[0]
@@ -85,10 +86,12 @@ def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
     require(address, "the sampler's description is null", Status.INVALID_HANDLE)
     size = ffi().offsetof(_SAMPLER[0], _ADDED_IN_CUDA_12) if thread.runtime else None
     asked = thread.read_struct(address, _SAMPLER[thread.in_driver], size)
+    require({asked.filterMode, asked.mipmapFilterMode} <= {0, 1}, "there is no such filter")
     settings = {name: getattr(asked, field) for name, field in _SHARED_FIELDS.items()}
     for name, (field, flag) in _SWITCHES.items():
         settings[name] = bool(asked.flags & flag if thread.in_driver else getattr(asked, field))
     if thread.in_driver:
+        require(asked.flags <= _ALL_FLAGS, "there are no such flags")
         as_integer = bool(asked.flags & _READ_AS_INTEGER)
     else:
         as_integer = format.can_be_normalized and not asked.readMode
@@ -99,8 +102,8 @@ def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
 
 
 @api("cudaCreateTextureObject", "cudaCreateTextureObject_v2", "cuTexObjectCreate")
-def create_texture(thread: Thread, result: WordOut, asked: AskedResource, sampler: Pointer, view: Pointer) -> None:
-    origin = _read_resource(thread, asked)
+def create_texture(thread: Thread, result: WordOut, resource: Pointer, sampler: Pointer, view: Pointer) -> None:
+    origin = _read_resource(thread, resource)
     levels = origin.levels
     if view:
         require(origin.type in (ResourceType.ARRAY, ResourceType.MIPMAP), "only an array has views")
@@ -114,9 +117,9 @@ def create_texture(thread: Thread, result: WordOut, asked: AskedResource, sample
 
 
 @api("cudaCreateSurfaceObject", "cuSurfObjectCreate")
-def create_surface(thread: Thread, result: WordOut, asked: AskedResource) -> None:
-    require(asked.resType == ResourceType.ARRAY, "a surface is made from an array")
-    origin = _read_resource(thread, asked)
+def create_surface(thread: Thread, result: WordOut, resource: Pointer) -> None:
+    origin = _read_resource(thread, resource)
+    require(origin.type is ResourceType.ARRAY, "a surface is made from an array")
     result.set(thread.context.images.create_surface(origin.levels[0], origin))
 
 

@@ -2,30 +2,33 @@
 
 from typing import Annotated, Any
 
-from warploom.cuda.arguments import Pointer, Size, WordOut, checked_ordinal, handle, struct_at
-from warploom.cuda.calls.managed import DEVICE_LOCATION
-from warploom.cuda.calls.pointers import READ_WRITE
+from warploom.cuda.arguments import Int, Pointer, Size, WordOut, handle, struct_at
 from warploom.cuda.declarations import api
+from warploom.cuda.headers import enum_names, ffi
+from warploom.cuda.locations import PINNED_ALLOCATION as PINNED_ALLOCATION
+from warploom.cuda.locations import LocationAt, Place, check_location, is_granted
 from warploom.cuda.thread import Thread
+from warploom.device.allocations import Access
 from warploom.device.status import Status, require
 from warploom.device.virtual import Backing
 from warploom.errors import UnsupportedError
 from warploom.memory.layout import PAGE_BYTES
 
-PINNED_ALLOCATION = 1
+WINDOWS_HANDLES = 0x6
 Properties = Annotated[Any, struct_at("CUmemAllocationProp")]
-LocationAt = Annotated[Any, struct_at("struct cudaMemLocation")]
 BackingHandle = Annotated[Backing, handle(Backing, Status.INVALID_VALUE)]
 
 
 @api("cuMemGetAllocationGranularity")
-def granularity(thread: Thread, result: WordOut, properties: Properties) -> None:
+def granularity(thread: Thread, result: WordOut, properties: Properties, option: Int) -> None:
+    require(option in enum_names("CUmemAllocationGranularity_flags"), "there is no such granularity")
     result.set(PAGE_BYTES)
 
 
 @api("cuMemAddressReserve")
-def reserve(thread: Thread, result: WordOut, size: Size, alignment: Size) -> None:
-    result.set(thread.process.virtual.reserve(size, alignment))
+def reserve(thread: Thread, result: WordOut, size: Size, alignment: Size, wanted: Pointer, flags: Size) -> None:
+    require(not flags, "this call takes no flags")
+    result.set(thread.process.virtual.reserve(size, alignment, wanted))
 
 
 @api("cuMemAddressFree")
@@ -34,11 +37,17 @@ def free_reservation(thread: Thread, address: Pointer, size: Size) -> None:
 
 
 @api("cuMemCreate")
-def create(thread: Thread, result: WordOut, size: Size, properties: Properties) -> None:
-    if properties.location.type != DEVICE_LOCATION:
+def create(thread: Thread, result: WordOut, size: Size, properties: Properties, flags: Size) -> None:
+    place, device = properties.location.type, properties.location.id
+    require(not flags and properties.type == PINNED_ALLOCATION, "the memory is not pinned, or there are flags")
+    require(not properties.requestedHandleTypes & WINDOWS_HANDLES, "those handles are for Windows")
+    require(properties.allocFlags.compressionType in enum_names("CUmemAllocationCompType"), "unknown compression")
+    require(place != Place.NEAREST_NUMA_NODE, "the NUMA node must be named")
+    check_location(thread, place, device, Status.INVALID_DEVICE)
+    if place != Place.DEVICE:
         raise UnsupportedError("cuMemCreate can make device memory only")
-    backing = thread.process.virtual.create(size, checked_ordinal(thread, properties.location.id))
-    backing.compression = properties.allocFlags.compressionType
+    backing = thread.process.virtual.create(size, device)
+    backing.properties = bytes(ffi().buffer(properties))
     result.set_handle(backing)
 
 
@@ -58,13 +67,13 @@ def retain(thread: Thread, result: WordOut, address: Pointer) -> None:
 
 
 @api("cuMemGetAllocationPropertiesFromHandle")
-def properties_of(thread: Thread, result: Pointer, backing: BackingHandle) -> None:
-    fields = {"type": PINNED_ALLOCATION, "location": {"type": DEVICE_LOCATION, "id": backing.device}}
-    thread.write_struct(result, "CUmemAllocationProp", fields | {"allocFlags": [backing.compression]})
+def properties_of(thread: Thread, result: WordOut, backing: BackingHandle) -> None:
+    thread.program.write(result.address, backing.properties)
 
 
 @api("cuMemMap")
-def map_memory(thread: Thread, address: Pointer, size: Size, offset: Size, backing: BackingHandle) -> None:
+def map_memory(thread: Thread, address: Pointer, size: Size, offset: Size, backing: BackingHandle, flags: Size) -> None:
+    require(not flags, "this call takes no flags")
     require(not offset, "CUDA takes no offset here", Status.NOT_SUPPORTED)
     require(backing.references, "the memory is released")
     thread.process.virtual.map(address, size, backing)
@@ -78,6 +87,7 @@ def unmap_memory(thread: Thread, address: Pointer, size: Size) -> None:
 
 @api("cuMemSetAccess")
 def set_access(thread: Thread, address: Pointer, size: Size, descriptions: Pointer, count: Size) -> None:
+    require(count, "no access is described")
     for device, accessible in read_access(thread, descriptions, count).items():
         if not accessible:
             thread.process.wait_for([device])
@@ -86,13 +96,14 @@ def set_access(thread: Thread, address: Pointer, size: Size, descriptions: Point
 
 @api("cuMemGetAccess")
 def access(thread: Thread, result: WordOut, location: LocationAt, address: Pointer) -> None:
-    result.set(READ_WRITE if thread.process.virtual.is_accessible(address, location.id) else 0)
+    check_location(thread, location.type, location.id, Status.INVALID_DEVICE)
+    result.set(Access.READ_WRITE if thread.process.virtual.is_accessible(address, location.id) else Access.NONE)
 
 
 def read_access(thread: Thread, descriptions: int, count: int) -> dict[int, bool]:
-    """Whether each of some devices is to have access. The host has it where it can."""
+    """Whether each of some devices is to have access to a device's memory."""
     asked = thread.read_structs(descriptions, "struct cudaMemAccessDesc", count)
-    if any(each.flags not in (0, READ_WRITE) for each in asked):
-        raise UnsupportedError("memory cannot be made read-only for a device")
-    devices = (each for each in asked if each.location.type == DEVICE_LOCATION)
-    return {checked_ordinal(thread, each.location.id): bool(each.flags) for each in devices}
+    for each in asked:
+        check_location(thread, each.location.type, each.location.id)
+        require(each.location.type == Place.DEVICE, "the host cannot reach a device's memory", Status.NOT_SUPPORTED)
+    return {each.location.id: is_granted(each.flags) for each in asked}
