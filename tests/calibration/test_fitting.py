@@ -88,7 +88,8 @@ def test_a_damaged_recording_is_explained_and_nothing_is_written(old, new, messa
     ("arguments", "message"),
     [
         ((), "name a file to write"),
-        (("--from", sys.executable, "-o", "card.toml"), "is not a recording"),
+        (("--from", __file__, "-o", "card.toml"), "is not a recording"),
+        (("--from", sys.executable, "-o", "card.toml"), "cannot read"),
         (("--only", "l2.hit_cycles", "-o", "card.toml"), "the nearest is l2."),
     ],
 )
