@@ -73,3 +73,11 @@ def test_messages_name_the_users_files(tmp_path, monkeypatch, capsys, name):
     said = capsys.readouterr().err
     assert f"{source}(2): error" in said and f"{source.with_name('a.h')}(1): error" in said
     assert "text.cu" not in said and not Path("ran").exists()
+
+
+def test_a_message_of_the_linker_names_no_intermediate_file(tmp_path, capsys):
+    (source := tmp_path / "a.cu").write_text("int missing();\nint main() { return missing(); }\n")
+    with pytest.raises(InputError), program_build(source, 90) as build:
+        build.executable()
+    said = capsys.readouterr().err
+    assert f"{source}: in function" in said and "tmpxft" not in said

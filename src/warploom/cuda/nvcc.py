@@ -23,6 +23,7 @@ from warploom.tools import run_tool
 MATH_LIBRARIES = "cublas", "cublasLt", "cufft", "curand"
 TEXT_NAME = "text.cu"  # what messages call source that is in no file
 _EDITED_SUFFIXES = ".cu", ".cuh", ".c", ".cpp", ".h", ".hpp", ".a"  # unlike the files that `nvcc --keep` writes
+_INTERMEDIATE_FILE = re.compile(r"\S*tmpxft_\w+-\d+_([\w-]+)[\w.]*")  # its group is the stem of its source
 _PLAIN_PATH = re.compile(r"(?!-)[\w./+ -]+", re.ASCII)
 
 
@@ -100,7 +101,8 @@ class Build:
         """The compiler's messages, with the user's names for files."""
         said = done.stdout * (done.args[0] == self._command[0]) + done.stderr  # a preprocessor's output is no message
         said = said.replace(f"{self._scratch}/folder", str(Path(self._name).parent))
-        said = re.sub(re.escape(self._scratch) + r"/[\w.-]+", lambda _: str(self._name), said)
+        stems = Path(self._name).stem, Path(TEXT_NAME).stem
+        said = _INTERMEDIATE_FILE.sub(lambda file: str(self._name) if file[1] in stems else file[1], said)
         print(said, end="", file=sys.stderr, flush=True)
 
 
