@@ -101,6 +101,7 @@ class Build:
         """The compiler's messages, with the user's names for files."""
         said = done.stdout * (done.args[0] == self._command[0]) + done.stderr  # a preprocessor's output is no message
         said = said.replace(f"{self._scratch}/folder", str(Path(self._name).parent))
+        said = said.replace(f"{self._scratch}/{TEXT_NAME}", str(self._name))
         stems = Path(self._name).stem, Path(TEXT_NAME).stem
         said = _INTERMEDIATE_FILE.sub(lambda file: str(self._name) if file[1] in stems else file[1], said)
         print(said, end="", file=sys.stderr, flush=True)
