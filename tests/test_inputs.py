@@ -68,7 +68,7 @@ def test_a_long_line_of_decimals_is_not_taken_for_a_deep_key():
         "run --replace {} true",
         "run --check --suppressions {} true",
         "inspect {}",
-        "convert {}",
+        "convert {} -o /dev/null",
         "replay {}",
         "diff {} {}",
         "sweep {}",
