@@ -92,12 +92,13 @@ def box(thread: Thread, asked: Any, direction: Direction) -> Copy:
     extent = Extent(asked.extent.width * texel_bytes, asked.extent.height, asked.extent.depth)
 
     def region(array: Array | None, pitched: Any, place: Any) -> Region:
+        origin = place.x * texel_bytes, place.y, place.z
         if array:
-            return array.region((place.x * texel_bytes, place.y, place.z), extent)
+            return array.region(origin, extent)
         check_pitch(extent, pitched.pitch)
         fits = extent.depth <= 1 or extent.height <= pitched.ysize or not extent.size
         require(fits, "the slices overlap", Status.INVALID_PITCH)
-        return _corner(number(pitched.ptr), pitched.pitch, pitched.ysize, (place.x, place.y, place.z), extent)
+        return _corner(number(pitched.ptr), pitched.pitch, pitched.ysize, origin, extent)
 
     return copy(thread, region(arrays[0], *sides[0][1:]), region(arrays[1], *sides[1][1:]), extent, direction)
 
