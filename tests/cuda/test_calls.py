@@ -21,5 +21,11 @@ def test_less_common_calls_do_what_the_manuals_say(isa):
     assert (run.stdout, run.status) == ("ok\n", 0), run.stderr
 
 
+@pytest.mark.parametrize("isa", ["sass", "ptx"])
+def test_devices_share_managed_variables_and_libraries_but_not_modules_or_attributes(isa):
+    run = simulate(compile_cuda(PROGRAMS / "several_devices.cu"), isa=isa, options=("--devices", "2"))
+    assert (run.stdout, run.status) == ("ok\n", 0), run.stderr
+
+
 def test_the_coverage_table_in_the_docs_is_current():
     assert coverage_table() in PAGE.read_text(), "run `python -m conformance.api_coverage`"

@@ -15,8 +15,9 @@ from warploom.checkpoints.writing import add_outcome, writing
 from warploom.device.allocations import AddressSpace
 from warploom.device.launches import KernelLaunch
 from warploom.device.settings import Observer
+from warploom.device.virtual import ARENA_SHARE_BYTES
 from warploom.engine.services import DeviceServices
-from warploom.errors import InputError
+from warploom.errors import InputError, UnsupportedError
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import ARENA_BASE, Zone
 
@@ -37,6 +38,8 @@ def saving(
     kernel, memory, settings = work.kernel, space.memory, work.kernel.module.settings
     stored = kernel.link()[0].storage.scope.variables
     mappings = [Allocation(each.address, each.size) for each in list(space.mappings.values())]
+    if any(each.address < ARENA_BASE for each in mappings):
+        raise UnsupportedError(f"a checkpoint holds only the first {ARENA_SHARE_BYTES >> 30} GiB of reserved addresses")
     allocations = {
         each
         for each in (*memory.allocations(), *mappings)

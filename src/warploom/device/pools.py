@@ -18,6 +18,7 @@ from warploom.errors import OutOfMemoryError
 from warploom.limits import ADDRESSES, DATA, is_limited
 from warploom.memory.arena import GRANULE_BYTES
 from warploom.memory.layout import ARENA_BYTES
+from warploom.memory.pages import HUGE_PAGE_BUDGET_BYTES, expect_writes
 from warploom.memory.tables import Reach
 from warploom.sizes import round_up
 
@@ -62,6 +63,8 @@ class Pool:
             if segment.address:
                 allocation = Allocation(segment.address + offset, size, self.kind, self.device, owner=self)
                 self._space.add_block(segment.address, allocation)
+                if self.reserved_bytes <= HUGE_PAGE_BUDGET_BYTES:  # a whole segment is past that budget
+                    expect_writes(allocation.address, size)
             else:
                 allocation = self.allocate_unpooled(size)
             allocation.pool, self._places[allocation] = self, place
