@@ -6,6 +6,7 @@ import marshal
 import os
 import re
 import sys
+from bisect import bisect_right
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -98,11 +99,14 @@ def _list_names() -> bytes:
         runtime = {symbol.name for symbol in symbols.iter_symbols() if re.match("_*cuda", symbol.name)}
     settings = "", "#define CUDA_API_PER_THREAD_DEFAULT_STREAM\n", "#define __CUDA_API_VERSION_INTERNAL\n"
     prototypes = "".join(_preprocess(f"{setting}#include <cuda.h>\n") for setting in settings)
-    driver = {*re.findall(r"CUresult\s+(cu[A-Z]\w+)\(", prototypes), "cuProfilerStart", "cuProfilerStop"}
+    driver = set(re.findall(r"CUresult\s+(cu[A-Z]\w+)\(", prototypes))
     versions: dict[str, list[int]] = {}
-    typedefs = "".join(
-        (toolkit_folder() / "include" / f"cuda{part}Typedefs.h").read_text() for part in ("", "Profiler")
-    )
-    for name, version in re.findall(r"\*PFN_(cu\w+?)_v(\d+)\)", typedefs):
+    typedefs = "".join(path.read_text() for path in sorted((toolkit_folder() / "include").glob("cuda*Typedefs.h")))
+    forms = re.findall(r"\*PFN_(cu\w+?)_v(\d+)(_pt\w\w)?\)", typedefs)
+    for name, version in ((name, version) for name, version, stream in forms if not stream):
         versions[name] = sorted({*versions.get(name, ()), int(version)})
+    # The headers for graphics need other packages' headers, so the names of their calls come from these types.
+    for name, version, stream in [form for form in forms if form[0] not in driver]:
+        form = bisect_right(versions[name], int(version))
+        driver.add(name + f"_v{form}" * (form > 1) + stream)
     return marshal.dumps((sorted(runtime), sorted(driver), versions))

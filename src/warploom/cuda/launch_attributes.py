@@ -33,6 +33,7 @@ _HINTS: dict[str, Callable[[Any], bool]] = {
     ),
     "MemSyncDomain": lambda value: value.memSyncDomain in (0, 1),
     "PreferredClusterDimension": lambda value: True,
+    "DeviceUpdatableKernelNode": lambda value: value.deviceUpdatableKernelNode.deviceUpdatable in (0, 1),
     "NvlinkUtilCentricScheduling": lambda value: value.nvlinkUtilCentricScheduling in (0, 1),
 }
 

@@ -13,6 +13,7 @@ from warploom.cuda.visibility import visible_devices
 from warploom.device.allocations import Allocation, Kind
 from warploom.device.code import Kernel, Module
 from warploom.device.device import Device, new_address_space
+from warploom.device.graph_memory import GraphMemory
 from warploom.device.pools import Pools
 from warploom.device.settings import Observer, Settings
 from warploom.device.sharing import ImportedMemory
@@ -137,6 +138,7 @@ class Process:
         self.primary_contexts = [Context(self, ordinal) for ordinal in range(settings.devices)]
         self.contexts = list(self.primary_contexts)
         self.pools = Pools(self.space)
+        self.graph_memory = GraphMemory(self.space)
         self.binaries: dict[int, Binary] = {}
         self.symbols: dict[int, Symbol] = {}  # by the address of their stand-ins in the program
         self.strict_captures: dict[Capture, tuple[object, int]] = {}  # the thread that began each, and its mode

@@ -11,7 +11,7 @@ from warploom.cuda.process import Context, Process
 from warploom.cuda.versions import OlderRuntime
 from warploom.device.device import Device
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.streams import Stream
+from warploom.device.streams import Stream, forbid_all
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
@@ -69,10 +69,13 @@ class Thread:
 
     def forbid_during_capture(self) -> None:
         """For calls that a replay of the graph would silently leave out."""
-        if self.capture_mode != CAPTURE_RELAXED:
-            for capture, (beginner, mode) in list(self.process.strict_captures.items()):
-                if beginner is self or mode == self.capture_mode == CAPTURE_GLOBAL:
-                    raise capture.forbid("this call is not allowed while a stream is being captured")
+        if self.process.strict_captures and self.capture_mode != CAPTURE_RELAXED:
+            captures = [
+                capture
+                for capture, (beginner, mode) in list(self.process.strict_captures.items())
+                if beginner is self or mode == self.capture_mode == CAPTURE_GLOBAL
+            ]
+            forbid_all(captures, "this call is not allowed while a stream is being captured")
 
     def read_array(self, address: int, count: int, code: str = "Q") -> list[int]:
         size = count * struct.calcsize(code)

@@ -75,7 +75,6 @@ class AddressSpace:
         self._reaches_by_device: dict[int, Reach] = {}
         self.capacity_bytes = capacity_bytes  # of each device
         self.used_bytes: Counter[int] = Counter()
-        self.peak_graph_bytes: Counter[int] = Counter()
         # Registered and virtual memory, which DeviceMemory does not list.
         self.mappings: dict[int, Allocation] = {}
         self.reclaim: Callable[[int, int], None] = lambda device, size: None  # has pools make room on a device
@@ -121,19 +120,6 @@ class AddressSpace:
         """The device and those that have peer access to it."""
         return self._reaches_by_device.setdefault(device, Reach(frozenset([device])))
 
-    def leave_graph(self, allocation: Allocation) -> None:
-        """No graph is left that could allocate it again."""
-        allocation.uses.wait()
-        allocation.in_graph = False
-        if not allocation.live:
-            self.free(allocation)
-
-    def graph_bytes(self, device: int) -> int:
-        return sum(each.size for each in list(self._allocations.values()) if each.in_graph and each.device == device)
-
-    def note_graph_peak(self, device: int) -> None:
-        self.peak_graph_bytes[device] = max(self.peak_graph_bytes[device], self.graph_bytes(device))
-
     def is_shared_with_program(self) -> bool:
         return bool(self.mappings) or self.memory.has_shared
 
@@ -165,9 +151,7 @@ class AddressSpace:
     def freeable(self, address: int, *kinds: Kind) -> Allocation:
         """The allocation that starts at an address."""
         allocation = self._allocations.get(address)
-        if not (
-            allocation and allocation.kind in kinds and allocation.owner and (allocation.live or allocation.in_graph)
-        ):
+        if not (allocation and allocation.kind in kinds and allocation.owner and allocation.live):
             raise DeviceError(Status.INVALID_VALUE, f"nothing to free at {address:#x}")
         return allocation
 

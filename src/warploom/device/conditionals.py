@@ -10,6 +10,7 @@ from warploom.device.work import Work
 @dataclass(frozen=True)
 class Conditional(Work):
     kind: Literal["if", "while", "switch"]
+    handle: int
     value: memoryview
     bodies: list[Graph]  # an "if" may have a second, for "else"
     immediate = False
@@ -17,7 +18,10 @@ class Conditional(Work):
     is_recorded = True
 
     def own_copy(self) -> "Conditional":
-        return replace(self, bodies=[body.clone() for body in self.bodies])
+        return self.with_bodies([body.clone() for body in self.bodies])
+
+    def with_bodies(self, bodies: list[Graph]) -> "Conditional":
+        return replace(self, bodies=bodies)
 
     def graphs(self) -> list[Graph]:
         return self.bodies

@@ -127,8 +127,7 @@ class Device:
         (stream or self.streams.default).submit(work)
 
     def synchronize(self) -> None:
-        for capture in self.streams.captures:
-            raise capture.forbid("the host cannot wait for a stream that is being captured")
+        self.streams.forbid_during_capture()
         self.scheduler.wait(self.streams.all_work())
 
     def close(self) -> None:

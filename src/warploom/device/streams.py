@@ -1,20 +1,20 @@
 """Ordered queues of work, the events that join them, and their capture into graphs."""
 
 import threading
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from warploom.device.conditionals import Conditional
-from warploom.device.graphs import Graph, Node
+from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node
 from warploom.device.jobs import Source
 from warploom.device.launches import KernelLaunch
 from warploom.device.scheduler import Scheduler
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.tasks import BY_HAND, FINISHED, Task
-from warploom.device.transfers import Copy
+from warploom.device.transfers import Copy, Fill
 from warploom.device.work import Batch, Work
 
-NODE_PRIORITIES_FLAG = 8  # of a graph
 _SPARE_STREAMS = 64  # a program may make a stream for each piece of work
 _capture_numbers = count(1)
 
@@ -32,12 +32,26 @@ class Capture:
         self.valid = False
         return DeviceError(status, reason)
 
+    def close(self) -> None:
+        self.graph.is_being_captured = False
+        while self.streams:
+            stream = self.streams.pop()
+            stream.capture = None
+            stream.streams.captured.remove(stream)
+
+
+def forbid_all(captures: Sequence[Capture], reason: str, status: Status = Status.CAPTURE_UNSUPPORTED) -> None:
+    """Refuses a call if there are any, and spoils them."""
+    for capture in captures:
+        capture.valid = False
+    require(not captures, reason, status)
+
 
 class Event:
     def __init__(self, scheduler: Scheduler, timed: bool = True) -> None:
         self.timed = timed
         self.task: Task | None = None
-        self.captured: tuple[Capture, list[Node]] | None = None
+        self.captured: tuple[Capture, Mapping[Node, Edge]] | None = None
         self._scheduler = scheduler
 
     def synchronize(self) -> None:
@@ -50,7 +64,8 @@ class Event:
 
     def milliseconds_until(self, later: "Event") -> float:
         """In simulated time."""
-        start, end = self._uncaptured_task(), later._uncaptured_task()
+        self.check_device(later._scheduler)
+        start, end = self._uncaptured_task(spoils=False), later._uncaptured_task(spoils=False)
         recorded = self.task and later.task and self.timed and later.timed
         require(recorded, "both events must be timed and recorded", Status.INVALID_HANDLE)
         require(
@@ -60,9 +75,16 @@ class Event:
         )
         return (end.time_ns - start.time_ns) / 1e6
 
-    def _uncaptured_task(self) -> Task:
+    def check_device(self, scheduler: Scheduler) -> None:
+        require(scheduler is self._scheduler, "the event belongs to another context", Status.INVALID_HANDLE)
+
+    def _uncaptured_task(self, spoils: bool = True) -> Task:
         if self.captured:
-            raise self.captured[0].forbid("the event was recorded in a capture", Status.CAPTURED_EVENT)
+            capture = self.captured[0]
+            require(capture.streams, "the event's capture has ended")
+            if spoils:
+                capture.valid = False
+            raise DeviceError(Status.CAPTURED_EVENT, "the event was recorded in a capture")
         return self.task or FINISHED
 
 
@@ -85,13 +107,25 @@ class Streams:
         self.numbers = count()
         self.active: set[Stream] = set()  # those whose last work the default stream has not waited for
         self._most_active = _SPARE_STREAMS
-        self.captures: list[Capture] = []
+        self.captured: list[Stream] = []  # those that are being captured
         self.default = Stream(self)
+        self._graphs_of_others = FINISHED  # launches in other devices' streams that have nodes on this one
+
+    def forbid_during_capture(self) -> None:
+        """For calls that concern all of its streams."""
+        forbid_all([each.capture for each in self.captured if each.capture], "a stream is being captured")
+
+    def include(self, launch: Task) -> None:
+        """Counts a graph's launch in another device's stream as work of this device too."""
+        with self.lock:
+            self._graphs_of_others = self.scheduler.mark([self._graphs_of_others, launch])
 
     def all_work(self) -> Task:
         with self.lock:
             self._forget_idle()
-            return self.scheduler.mark([self.default.last, *(stream.last for stream in self.active)])
+            return self.scheduler.mark(
+                [self.default.last, self._graphs_of_others, *(each.last for each in self.active)]
+            )
 
     def activate(self, stream: "Stream") -> None:
         if len(self.active) > self._most_active:
@@ -110,21 +144,17 @@ class Stream:
         self.number = next(streams.numbers)
         self.blocking = blocking
         self.priority = priority
-        self.attributes: dict[int, bytes] = {}  # hints, kept to be read back
+        self.attributes: Mapping[str, bytes] = {}  # hints, kept to be read back
         self.last = FINISHED
         self.capture: Capture | None = None
-        self.frontier: list[Node] = []  # what the next captured work depends on
+        self.frontier: Mapping[Node, Edge] = {}  # what the next captured work depends on
         self.streams = streams
         self._scheduler = streams.scheduler
 
     def submit(self, work: Work) -> None:
         """Queues work, or captures it."""
         if self.capture:
-            require(self.capture.valid, "the capture has failed", Status.CAPTURE_INVALIDATED)
-            if self.priority and isinstance(work, KernelLaunch) and work.priority is None:
-                work = replace(work, priority=self.priority)
-            self.frontier = [self.capture.graph.add(work, self.frontier)]
-            return
+            return self._capture(work)
         _prepare(work)
         dispatcher, priority = self._scheduler.dispatcher, work.priority if isinstance(work, KernelLaunch) else None
         is_launch = isinstance(work, KernelLaunch | Graph)
@@ -136,6 +166,13 @@ class Stream:
             source = Source(self.number, self.priority if priority is None else priority, self._start)
             self.last = self._start(work, after, source)
         dispatcher.throttle()
+
+    def launch_graph(self, graph: Graph, contexts: Iterable[object]) -> None:
+        """`contexts` are those of its nodes."""
+        self.submit(graph)
+        for streams in contexts:
+            if isinstance(streams, Streams) and streams is not self.streams:
+                streams.include(graph.last_launch)
 
     def copy(self, copy: Copy, wait: bool = False) -> None:
         """Pageable memory is the caller's again on return, so a copy to it waits, and one from it is staged."""
@@ -151,7 +188,9 @@ class Stream:
             self.submit(copy.staged())
 
     def record(self, event: Event) -> None:
+        event.check_device(self._scheduler)
         if self.capture:
+            self.captured_graph()
             event.captured = self.capture, self.frontier
         else:
             self.submit(RecordEvent(event))
@@ -162,21 +201,14 @@ class Stream:
         self.wait_for(event)
 
     def wait_for(self, event: Event) -> None:
-        if not event.captured:
-            if self.capture and event.task and not event.task.done:
-                raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
-            if not self.capture:
-                self.submit(WaitForEvent(event))
-            return
-        capture, nodes = event.captured
-        require(capture.streams, "the event's capture has ended")
-        if self is self.streams.default:
-            raise capture.forbid("the default stream cannot join a capture", Status.CAPTURE_IMPLICIT)
-        if not self.capture:
-            self._join(capture, [])
-        elif self.capture is not capture:
-            raise self.capture.forbid("the event belongs to another capture", Status.CAPTURE_MERGE)
-        self.frontier = list(dict.fromkeys([*self.frontier, *nodes]))
+        if self.capture:
+            self.captured_graph()
+        if event.captured:
+            self._wait_in_capture(*event.captured)
+        elif not self.capture:
+            self.submit(WaitForEvent(event))
+        elif event.task:
+            raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
 
     def synchronize(self) -> None:
         self._scheduler.wait(self.mark())
@@ -187,12 +219,13 @@ class Stream:
             self._scheduler.learn(mark)
         return done
 
-    def begin_capture(self, graph: Graph | None = None, after: list[Node] | None = None) -> Capture:
+    def begin_capture(self, graph: Graph, after: Mapping[Node, Edge]) -> Capture:
         require(self is not self.streams.default, "the default stream cannot be captured", Status.CAPTURE_UNSUPPORTED)
-        require(not self.capture, "the stream is being captured already", Status.ILLEGAL_STATE)
-        capture = Capture(self, graph or Graph())
-        self.streams.captures.append(capture)
-        self._join(capture, after or [])
+        is_free = not (self.capture or graph.is_being_captured)
+        require(is_free, "the stream or the graph is being captured already", Status.ILLEGAL_STATE)
+        graph.check_members(after)
+        graph.is_being_captured = True
+        self._join(capture := Capture(self, graph), after)
         return capture
 
     def end_capture(self) -> Graph:
@@ -200,18 +233,54 @@ class Stream:
             raise DeviceError(Status.ILLEGAL_STATE, "the stream is not being captured")
         if capture.origin is not self:
             raise capture.forbid("the capture began in another stream", Status.CAPTURE_UNMATCHED)
-        awaited = {earlier for node in capture.graph.nodes for earlier in node.dependencies}.union(self.frontier)
-        joined = all(awaited.issuperset(stream.frontier) for stream in capture.streams)
-        while capture.streams:
-            capture.streams.pop().capture = None
-        self.streams.captures.remove(capture)
+        joined = all(node.dependents or node in self.frontier for each in capture.streams for node in each.frontier)
+        capture.close()
         require(capture.valid, "the capture has failed", Status.CAPTURE_INVALIDATED)
         require(joined, "a stream that joined the capture was not waited for", Status.CAPTURE_UNJOINED)
         return capture.graph
 
-    def _join(self, capture: Capture, frontier: list[Node]) -> None:
+    def captured_graph(self) -> Graph:
+        """Refuses unless the stream is being captured, and nothing has spoilt that."""
+        if not self.capture:
+            raise DeviceError(Status.ILLEGAL_STATE, "the stream is not being captured")
+        require(self.capture.valid, "the capture has failed", Status.CAPTURE_INVALIDATED)
+        return self.capture.graph
+
+    def forbid_during_capture(self) -> None:
+        """For calls on a stream that cannot be captured."""
+        if self.capture:
+            raise self.capture.forbid("this call cannot be captured")
+        forbid_all(self.implicit_captures(), "it would wait for a captured stream", Status.CAPTURE_IMPLICIT)
+
+    def implicit_captures(self) -> list[Capture]:
+        """The captures that its next work would have to wait for, which only the default stream has."""
+        others = self.streams.captured if self is self.streams.default else ()
+        return [other.capture for other in others if other.blocking and other.capture]
+
+    def _capture(self, work: Work) -> None:
+        if self.priority and isinstance(work, KernelLaunch) and work.priority is None:
+            work = replace(work, priority=self.priority)
+        context = self.streams if isinstance(work, KernelLaunch | Copy | Fill) else None
+        node = self.captured_graph().add(work, self.frontier, context)
+        node.attributes, self.frontier = self.attributes, {node: PLAIN_EDGE}
+
+    def _wait_in_capture(self, capture: Capture, nodes: Mapping[Node, Edge]) -> None:
+        if not (capture.streams and capture.valid):
+            if self.capture:
+                self.capture.valid = False
+            raise DeviceError(Status.INVALID_VALUE, "the event's capture has ended or failed")
+        if self is self.streams.default:
+            raise capture.forbid("the default stream cannot join a capture", Status.CAPTURE_IMPLICIT)
+        if not self.capture:
+            self._join(capture, {})
+        elif self.capture is not capture:
+            forbid_all([self.capture, capture], "the event belongs to another capture", Status.CAPTURE_MERGE)
+        self.frontier = {**self.frontier, **nodes}
+
+    def _join(self, capture: Capture, frontier: Mapping[Node, Edge]) -> None:
         self.capture, self.frontier = capture, frontier
         capture.streams.append(self)
+        self.streams.captured.append(self)
 
     def mark(self) -> Task:
         """A task that is done when the stream's work so far is."""
@@ -227,15 +296,12 @@ class Stream:
 
     def _predecessors(self) -> list[Task]:
         """What this stream's next work must follow. The caller makes that work the stream's `last`."""
-        if self.capture:
-            raise self.capture.forbid("the host cannot wait for a stream that is being captured")
         streams = self.streams
+        if streams.captured:
+            self.forbid_during_capture()
         if self is not streams.default:
             streams.activate(self)
             return [self.last, streams.default.last] if self.blocking else [self.last]
-        for capture in streams.captures:
-            if any(stream.blocking for stream in capture.streams):
-                raise capture.forbid("the default stream would wait for a captured one", Status.CAPTURE_IMPLICIT)
         if not streams.active:
             return [self.last]
         blocking = [stream for stream in streams.active if stream.blocking]
@@ -265,11 +331,14 @@ class Stream:
         for step in graph.preparation:
             after = [self._start(step, after, source)]
         for node in graph.in_order():
-            work, own = node.work, source
-            if graph.flags & NODE_PRIORITIES_FLAG and isinstance(work, KernelLaunch):
-                own = source._replace(priority=work.priority or 0)
+            work, own, stream = node.work, source, self
+            if isinstance(node.context, Streams) and node.context is not self.streams:
+                stream = node.context.default  # only to reach its scheduler: the node joins none of its streams
+                own = own._replace(start=stream._start)
+            if graph.uses_node_priorities and isinstance(work, KernelLaunch):
+                own = own._replace(priority=work.priority or 0)
             earlier = [tasks[each] for each in (tasks if work.serialised else node.dependencies)] or after
-            tasks[node] = self._start(work, earlier, own) if node.enabled else self._scheduler.mark(earlier)
+            tasks[node] = stream._start(work, earlier, own) if node.enabled else self._scheduler.mark(earlier)
         graph.last_launch = self._scheduler.mark([*after, *tasks.values()])
         return graph.last_launch
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from warploom.device.allocations import AddressSpace, Allocation
+from warploom.device.allocations import Allocation
 from warploom.gpus import Gpu
 
 if TYPE_CHECKING:
@@ -56,24 +56,23 @@ class Batch(Work):
     steps: tuple[Work, ...]
     description: bytes  # kept to be read back
 
+    @property
+    def operations(self) -> bytes:
+        """The code of each step, which is the first byte of its description."""
+        return self.description[:: len(self.description) // len(self.steps)] if self.steps else b""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class GraphFree(Work):
+    """Like an allocation it does nothing when it runs, except that a checked run notes it."""
+
     allocation: Allocation
 
-    def run(self, gpu: Gpu) -> float:
-        self.allocation.live = False
-        return 0
 
-
+@dataclass(frozen=True, eq=False)
 class GraphAllocate(Work):
     """Gives the same address in every launch."""
 
-    def __init__(self, space: AddressSpace, allocation: Allocation) -> None:
-        self.allocation = allocation
-        allocation.in_graph, allocation.live = True, False
-        space.note_graph_peak(allocation.device)
-
-    def run(self, gpu: Gpu) -> float:
-        self.allocation.live = True
-        return 0
+    allocation: Allocation
+    size: int
+    new_bytes: int  # the part of its size that earlier nodes of its graph have not freed for it

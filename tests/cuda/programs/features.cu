@@ -142,6 +142,7 @@ void long_copies() {
 }
 
 void values_in_streams() {
+    cudaMallocHost(&cell, sizeof *cell), take();  // a stream cannot wait on managed memory
     cudaStream_t other;
     cudaStreamCreate(&other);
     OK(CU(cuStreamWaitValue32)(stream, (CUdeviceptr)cell, 3, CU_STREAM_WAIT_VALUE_GEQ));

@@ -7,20 +7,19 @@ from warploom.cuda.arguments import (
     Int,
     IntOut,
     MaybeWordOut,
-    Out,
     Pointer,
     Size,
     StreamHandle,
     Unsigned,
 )
-from warploom.cuda.builders import read_nodes
 from warploom.cuda.declarations import api
+from warploom.cuda.nodes import check_edges_plain, pack_edges, read_dependencies
 from warploom.cuda.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread
 from warploom.device.graphs import Graph
 from warploom.device.status import Status, require
 
 NOT_CAPTURING, ACTIVE, INVALIDATED = range(3)
-EDGE_DATA_BYTES = 8
+SET_DEPENDENCIES_FLAG = 1
 
 
 @api("cudaStreamBeginCapture", "cuStreamBeginCapture_v2")
@@ -33,7 +32,7 @@ def begin_in_graph(
     thread: Thread, stream: StreamHandle, graph: GraphHandle, after: Pointer, edges: Pointer, count: Size, mode: Int
 ) -> None:
     _check_mode(mode)
-    capture = stream.begin_capture(graph, read_nodes(thread, after, count))
+    capture = stream.begin_capture(graph, read_dependencies(thread, graph, after, edges, count))
     if mode != CAPTURE_RELAXED:
         thread.process.strict_captures[capture] = thread, mode
 
@@ -41,10 +40,11 @@ def begin_in_graph(
 @api("cudaStreamEndCapture", "cuStreamEndCapture")
 def end(thread: Thread, stream: StreamHandle, result: MaybeWordOut) -> None:
     result.set(0)
-    strict = thread.process.strict_captures
-    if (capture := stream.capture) and capture in strict and capture.origin is stream:
-        require(strict[capture][0] is thread, "another thread began the capture", Status.CAPTURE_WRONG_THREAD)
-        del strict[capture]
+    if (capture := stream.capture) and capture.origin is stream:
+        beginner, _ = thread.process.strict_captures.pop(capture, (thread, CAPTURE_RELAXED))
+        if beginner is not thread:
+            capture.close()
+        require(beginner is thread, "another thread began the capture", Status.CAPTURE_WRONG_THREAD)
     result.set_handle(stream.end_capture())
 
 
@@ -58,6 +58,7 @@ def exchange_mode(thread: Thread, mode: IntOut) -> None:
 
 @api("cudaStreamIsCapturing", "cuStreamIsCapturing")
 def status_of(thread: Thread, stream: StreamHandle, status: IntOut) -> None:
+    require(not stream.implicit_captures(), "a blocking stream is being captured", Status.CAPTURE_IMPLICIT)
     status.set(NOT_CAPTURING if not stream.capture else ACTIVE if stream.capture.valid else INVALIDATED)
 
 
@@ -72,6 +73,7 @@ def describe(
     edges: MaybeWordOut,
     count: MaybeWordOut,
 ) -> None:
+    require(frontier.address or not edges.address, "the edges' data is asked for without their nodes")
     status_of(thread, stream, status)
     if not stream.capture:
         return
@@ -79,32 +81,21 @@ def describe(
     graph.set_handle(stream.capture.graph)
     count.set(len(stream.frontier))
     if frontier.address:
-        frontier.set(
-            thread.process.constant(b"".join(struct.pack("Q", thread.handles.of(node)) for node in stream.frontier))
-        )
+        handles = b"".join(struct.pack("Q", thread.handles.of(node)) for node in stream.frontier)
+        frontier.set(thread.process.constant(handles))
     if edges.address:
-        edges.set(thread.process.constant(bytes(EDGE_DATA_BYTES * len(stream.frontier))))
-
-
-@api("cuStreamGetCaptureInfo_v2")
-def describe_without_edges(
-    thread: Thread,
-    stream: StreamHandle,
-    status: IntOut,
-    number: MaybeWordOut,
-    graph: MaybeWordOut,
-    frontier: MaybeWordOut,
-    count: MaybeWordOut,
-) -> None:
-    describe(thread, stream, status, number, graph, frontier, Out(thread, 0, "Q"), count)
+        edges.set(thread.process.constant(pack_edges(stream.frontier.values())))
+    elif frontier.address:
+        check_edges_plain(stream.frontier.values())
 
 
 @api("cudaStreamUpdateCaptureDependencies", "cuStreamUpdateCaptureDependencies_v2")
 def update_frontier(
-    thread: Thread, stream: StreamHandle, nodes: Pointer, edges: Pointer, count: Size, replace: Unsigned
+    thread: Thread, stream: StreamHandle, nodes: Pointer, edges: Pointer, count: Size, flags: Unsigned
 ) -> None:
-    require(stream.capture, "the stream is not being captured", Status.ILLEGAL_STATE)
-    stream.frontier = list(dict.fromkeys([*([] if replace else stream.frontier), *read_nodes(thread, nodes, count)]))
+    require(flags <= SET_DEPENDENCIES_FLAG, "there are no such flags")
+    given = read_dependencies(thread, stream.captured_graph(), nodes, edges, count)
+    stream.frontier = given if flags else {**stream.frontier, **given}
 
 
 def _check_mode(mode: int) -> None:

@@ -13,10 +13,10 @@ from warploom.cuda.arguments import (
     checked_ordinal,
     struct_at,
 )
-from warploom.cuda.builders import node_calls
 from warploom.cuda.copy_order import SourceOrder, check_batch, spread_over_batch, start_batched, transfer
 from warploom.cuda.declarations import api
 from warploom.cuda.locations import check_location
+from warploom.cuda.nodes import node_calls
 from warploom.cuda.regions import Direction, batched_box, box, check_pitch, copy, direction_of, driver_box
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Kind

@@ -6,10 +6,10 @@ from warploom.cuda.arguments import Int, MaybeIntOut, Size, Text, WordOut
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import TOOLKIT_VERSION, exported_names
 from warploom.cuda.thread import PER_THREAD_STREAM, Thread
-from warploom.device.status import Status
+from warploom.device.status import Status, require
 
 FOUND, NOT_FOUND, VERSION_TOO_OLD = range(3)
-PER_THREAD_FLAG = 2
+LEGACY_FLAG, PER_THREAD_FLAG = 1, 2
 
 
 @api("cuGetProcAddress_v2", "cudaGetDriverEntryPointByVersion", before_init=True)
@@ -22,7 +22,8 @@ def find(thread: Thread, name: Text, result: WordOut, version: Int, flags: Size,
 @api("cuGetProcAddress", before_init=True)
 def find_or_fail(thread: Thread, name: Text, result: WordOut, version: Int, flags: Size) -> int:
     address, _ = _look_up(thread, name, version, flags)
-    result.set(address)
+    if address:
+        result.set(address)
     return Status.SUCCESS if address else Status.NOT_FOUND
 
 
@@ -32,12 +33,14 @@ def find_current(thread: Thread, name: Text, result: WordOut, flags: Size, outco
 
 
 def _look_up(thread: Thread, name: str, version: int, flags: int) -> tuple[int, int]:
+    require(version <= TOOLKIT_VERSION, "the driver is older than that version")
+    require(flags <= LEGACY_FLAG | PER_THREAD_FLAG, "there are no such flags")
     if not (versions := exported_names().driver_versions.get(name)):
         return 0, NOT_FOUND
     if not (form := bisect_right(versions, version)):
         return 0, VERSION_TOO_OLD
     symbol = name if form == 1 else f"{name}_v{form}"
-    per_thread = flags == PER_THREAD_FLAG or (not flags and thread.null_stream == PER_THREAD_STREAM)
+    per_thread = flags & PER_THREAD_FLAG or (not flags and thread.null_stream == PER_THREAD_STREAM)
     for suffix in ("_ptsz", "_ptds", "") if per_thread else ("",):
         if address := thread.program.entry_point(symbol + suffix):
             return address, FOUND

@@ -5,7 +5,7 @@ from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
 from warploom.device.sharing import SharedEvent
 from warploom.device.status import Status, require
-from warploom.device.streams import RecordEvent, Stream, WaitForEvent
+from warploom.device.streams import Event, RecordEvent, Stream, WaitForEvent
 
 UNTIMED_FLAG, INTERPROCESS_FLAG, ALL_FLAGS = 2, 4, 7
 EXTERNAL_FLAG = 1  # in a capture, the record or the wait becomes a node
@@ -32,29 +32,39 @@ def destroy(thread: Thread, event: EventHandle) -> None:
 
 @api("cudaEventRecord", "cuEventRecord")
 def record(thread: Thread, event: EventHandle, stream: StreamHandle) -> None:
-    event.record_in(stream) if isinstance(event, SharedEvent) and not stream.capture else stream.record(event)
+    if isinstance(event, SharedEvent):
+        event.check_device(stream.streams.scheduler)
+        require(not stream.capture, "an event that processes share cannot be captured", Status.CAPTURE_UNSUPPORTED)
+        event.record_in(stream)
+    else:
+        stream.record(event)
+    thread.process.pools.note_order(stream, event)
 
 
 @api("cudaEventRecordWithFlags", "cuEventRecordWithFlags")
 def record_with_flags(thread: Thread, event: EventHandle, stream: StreamHandle, flags: Unsigned) -> None:
-    require(flags <= EXTERNAL_FLAG, "there are no such flags")
-    stream.submit(RecordEvent(event)) if flags else record(thread, event, stream)
+    stream.submit(RecordEvent(event)) if _is_external(stream, flags) else record(thread, event, stream)
 
 
 @api("cudaStreamWaitEvent", "cuStreamWaitEvent")
 def wait_in_stream(thread: Thread, stream: StreamHandle, event: EventHandle, flags: Unsigned) -> None:
-    require(flags <= EXTERNAL_FLAG, "there are no such flags")
-    stream.submit(WaitForEvent(event)) if flags else stream.wait_for(event)
+    stream.submit(WaitForEvent(event)) if _is_external(stream, flags) else stream.wait_for(event)
+    thread.process.pools.note_order(event, stream)
 
 
 @api("cuCtxRecordEvent")
 def record_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
+    event.check_device(context.device.scheduler)
+    context.device.streams.forbid_during_capture()
     event.task, event.captured = context.device.streams.all_work(), None
 
 
 @api("cuCtxWaitEvent")
 def wait_in_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
     """Blocking streams wait for the default one."""
+    context.device.streams.forbid_during_capture()
+    if event.captured and event.captured[0].streams:
+        raise event.captured[0].forbid("a context cannot join a capture")
     others = [stream for stream in thread.handles.every(Stream) if stream.streams is context.device.streams]
     for stream in context.device.streams.default, *(stream for stream in others if not stream.blocking):
         stream.wait_for(event)
@@ -62,14 +72,28 @@ def wait_in_context(thread: Thread, context: ContextHandle, event: EventHandle) 
 
 @api("cudaEventSynchronize", "cuEventSynchronize")
 def synchronize(thread: Thread, event: EventHandle) -> None:
+    _check_host_may_ask(thread, event)
     event.synchronize()
+    thread.process.pools.note_wait(event)
 
 
 @api("cudaEventQuery", "cuEventQuery")
 def query(thread: Thread, event: EventHandle) -> int:
+    _check_host_may_ask(thread, event)
     return Status.SUCCESS if event.query() else Status.NOT_READY
 
 
-@api("cudaEventElapsedTime", "cuEventElapsedTime", "cuEventElapsedTime_v2")
+@api("cudaEventElapsedTime", "cudaEventElapsedTime_v2", "cuEventElapsedTime", "cuEventElapsedTime_v2")
 def elapsed_time(thread: Thread, result: FloatOut, start: EventHandle, end: EventHandle) -> None:
     result.set(start.milliseconds_until(end))
+
+
+def _is_external(stream: Stream, flags: int) -> bool:
+    require(flags <= EXTERNAL_FLAG, "there are no such flags")
+    require(not flags or stream.capture, "the flag is only for a stream that is being captured", Status.ILLEGAL_STATE)
+    return bool(flags)
+
+
+def _check_host_may_ask(thread: Thread, event: Event) -> None:
+    if not event.captured:  # a captured event has an error of its own
+        thread.forbid_during_capture()

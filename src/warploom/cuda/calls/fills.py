@@ -3,8 +3,8 @@
 from typing import Annotated, Any
 
 from warploom.cuda.arguments import ExtentValue, PitchedPointer, Pointer, Size, Unsigned, struct_at
-from warploom.cuda.builders import node_calls
 from warploom.cuda.copy_order import transfer
+from warploom.cuda.nodes import node_calls
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number
 from warploom.device.status import require

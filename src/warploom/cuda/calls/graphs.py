@@ -1,61 +1,35 @@
-"""The shape of graphs, and running them. Every edge is a full dependency, which is all that any kind promises."""
+"""The shape of graphs: making, cloning and destroying them, and their edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from warploom.cuda.arguments import (
-    GraphHandle,
-    IntOut,
-    MaybeWordOut,
-    NodeHandle,
-    Out,
-    Pointer,
-    Size,
-    StreamHandle,
-    Unsigned,
-    WordOut,
-)
-from warploom.cuda.builders import read_nodes
-from warploom.cuda.calls.capture import EDGE_DATA_BYTES
-from warploom.cuda.calls.user_objects import UserObject, destroy_if_unused
+from warploom.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, Unsigned, WordOut
+from warploom.cuda.calls.user_objects import releasing
 from warploom.cuda.declarations import api
-from warploom.cuda.headers import ffi
-from warploom.cuda.thread import Thread, pointer
-from warploom.device.allocations import Allocation
-from warploom.device.graphs import Graph, Node
-from warploom.device.status import require
-from warploom.errors import UnsupportedError
-
-DEVICE_LAUNCH_FLAG = 4
-TOPOLOGY_CHANGED, NODE_TYPE_CHANGED = 2, 3
+from warploom.cuda.nodes import check_edges_plain, pack_edges, read_edges, read_nodes
+from warploom.cuda.thread import Thread
+from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node
+from warploom.device.status import Status, require
 
 
 @api("cudaGraphCreate", "cuGraphCreate")
 def create(thread: Thread, result: WordOut, flags: Unsigned) -> None:
     require(not flags, "this call takes no flags")
+    if not thread.in_driver:
+        _ = thread.context  # the runtime makes one current, on which later calls of the driver rely
     result.set_handle(Graph())
 
 
-@api("cudaGraphDestroy", "cuGraphDestroy", "cudaGraphExecDestroy", "cuGraphExecDestroy")
+@api("cudaGraphDestroy", "cuGraphDestroy")
 def destroy(thread: Thread, graph: GraphHandle) -> None:
-    for node in graph.nodes:
-        thread.handles.drop(node)
-        if isinstance(node.work, Graph):
-            thread.handles.drop(node.work)
-    thread.handles.drop(graph)
-    if not (held := graph.holdings()):
-        return
-    for thing in held:
-        if isinstance(thing, UserObject | Allocation):
-            thing.uses.add(graph, graph.last_launch)
-    for thing in held.difference(*(other.holdings() for other in thread.handles.every(Graph))):
-        if isinstance(thing, UserObject):
-            destroy_if_unused(thread, thing)
-        elif isinstance(thing, Allocation):
-            thread.space.leave_graph(thing)
+    require(not graph.parent, "the graph is part of another")
+    require(not graph.is_being_captured, "the graph is being captured", Status.ILLEGAL_STATE)
+    with releasing(thread, graph):
+        drop_handles(thread, graph)
 
 
 @api("cudaGraphClone", "cuGraphClone")
 def clone(thread: Thread, result: WordOut, graph: GraphHandle) -> None:
+    graph.check_copyable()
     result.set_handle(graph.clone())
 
 
@@ -66,114 +40,88 @@ def find_in_clone(thread: Thread, result: WordOut, original: NodeHandle, graph: 
 
 @api("cudaGraphDestroyNode", "cuGraphDestroyNode")
 def destroy_node(thread: Thread, node: NodeHandle) -> None:
-    node.graph.remove(node)
-    thread.handles.drop(node)
+    with releasing(thread, *node.work.graphs()):
+        node.graph.remove(node)
+        thread.handles.drop(node)
+        drop_handles(thread, *node.work.graphs())
 
 
 @api("cudaGraphAddDependencies", "cuGraphAddDependencies_v2")
 def connect(thread: Thread, graph: GraphHandle, earlier: Pointer, later: Pointer, edges: Pointer, count: Size) -> None:
-    for pair in zip(read_nodes(thread, earlier, count), read_nodes(thread, later, count), strict=True):
-        graph.connect(*pair)
+    graph.connect(_read_pairs(thread, earlier, later, count), read_edges(thread, edges, count))
 
 
 @api("cudaGraphRemoveDependencies", "cuGraphRemoveDependencies_v2")
 def disconnect(
     thread: Thread, graph: GraphHandle, earlier: Pointer, later: Pointer, edges: Pointer, count: Size
 ) -> None:
-    for pair in zip(read_nodes(thread, earlier, count), read_nodes(thread, later, count), strict=True):
-        graph.disconnect(*pair)
+    """An H100 removes an edge whatever its data, though the manual says that the data must match."""
+    graph.disconnect(_read_pairs(thread, earlier, later, count))
 
 
 @api("cudaGraphGetNodes", "cuGraphGetNodes")
 def nodes(thread: Thread, graph: GraphHandle, result: Pointer, count: WordOut) -> None:
-    _list_nodes(thread, count, 0, (result, graph.nodes))
+    _list_nodes(thread, count, (result, graph.nodes))
 
 
 @api("cudaGraphGetRootNodes", "cuGraphGetRootNodes")
 def roots(thread: Thread, graph: GraphHandle, result: Pointer, count: WordOut) -> None:
-    _list_nodes(thread, count, 0, (result, [node for node in graph.nodes if not node.dependencies]))
+    _list_nodes(thread, count, (result, [node for node in graph.nodes if not node.dependencies]))
 
 
 @api("cudaGraphGetEdges", "cuGraphGetEdges_v2")
 def list_edges(
     thread: Thread, graph: GraphHandle, earlier: Pointer, later: Pointer, edges: Pointer, count: WordOut
 ) -> None:
-    pairs = [(dependency, node) for node in graph.nodes for dependency in node.dependencies]
-    _list_nodes(thread, count, edges, (earlier, [pair[0] for pair in pairs]), (later, [pair[1] for pair in pairs]))
+    require(bool(earlier) == bool(later), "only one end of the edges is asked for")
+    starts = [node for node in graph.nodes for _ in node.dependents]
+    ends = [dependent for node in graph.nodes for dependent in node.dependents]
+    _list_edge_data(thread, count, earlier, edges, [edge for node in graph.nodes for edge in node.dependents.values()])
+    _list_nodes(thread, count, (earlier, starts), (later, ends))
 
 
 @api("cudaGraphNodeGetDependencies", "cuGraphNodeGetDependencies_v2")
 def dependencies(thread: Thread, node: NodeHandle, result: Pointer, edges: Pointer, count: WordOut) -> None:
-    _list_nodes(thread, count, edges, (result, node.dependencies))
+    _list_neighbours(thread, node.dependencies, result, edges, count)
 
 
 @api("cudaGraphNodeGetDependentNodes", "cuGraphNodeGetDependentNodes_v2")
 def dependents(thread: Thread, node: NodeHandle, result: Pointer, edges: Pointer, count: WordOut) -> None:
-    _list_nodes(thread, count, edges, (result, node.graph.dependents(node)))
+    _list_neighbours(thread, node.dependents, result, edges, count)
 
 
-@api("cudaGraphInstantiate", "cudaGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags")
-def instantiate(thread: Thread, result: WordOut, graph: GraphHandle, flags: Size) -> None:
-    if flags & DEVICE_LAUNCH_FLAG:
-        raise UnsupportedError("cudaGraphInstantiate cannot make a graph that kernels launch")
-    executable = graph.clone()
-    executable.in_order()
-    executable.flags = flags
-    result.set_handle(executable)
+def drop_handles(thread: Thread, *graphs: Graph) -> None:
+    for graph in graphs:
+        for thing in *graph.all_graphs(), *graph.all_nodes():
+            thread.handles.drop(thing)
 
 
-@api("cudaGraphInstantiateWithParams", "cuGraphInstantiateWithParams")
-def instantiate_with(thread: Thread, result: WordOut, graph: GraphHandle, parameters: Pointer) -> None:
-    asked = thread.read_struct(parameters, "cudaGraphInstantiateParams")
-    instantiate(thread, result, graph, asked.flags)
-    asked.errNode_out, asked.result_out = ffi().NULL, 0
-    thread.program.write(parameters, bytes(ffi().buffer(asked)))
+def _read_pairs(thread: Thread, earlier: int, later: int, count: int) -> list[tuple[Node, Node]]:
+    return list(zip(read_nodes(thread, earlier, count), read_nodes(thread, later, count), strict=True))
 
 
-@api("cudaGraphExecGetFlags", "cuGraphExecGetFlags")
-def flags_of(thread: Thread, executable: GraphHandle, result: WordOut) -> None:
-    result.set(executable.flags)
+def _list_neighbours(thread: Thread, neighbours: Mapping[Node, Edge], result: int, edges: int, count: Out) -> None:
+    _list_edge_data(thread, count, result, edges, list(neighbours.values()))
+    _list_nodes(thread, count, (result, list(neighbours)))
 
 
-@api("cudaGraphLaunch", "cuGraphLaunch")
-def launch(thread: Thread, executable: GraphHandle, stream: StreamHandle) -> None:
-    stream.submit(executable.clone() if stream.capture else executable)
+def _list_edge_data(thread: Thread, count: Out, nodes_at: int, address: int, edges: list[Edge]) -> None:
+    if not nodes_at:
+        return require(not address, "the edges' data is asked for without their nodes")
+    (room,) = thread.read_array(count.address, 1)
+    if not address:
+        check_edges_plain(edges[:room])
+    elif room:
+        thread.program.write(address, pack_edges([*edges[:room], *[PLAIN_EDGE] * (room - len(edges))]))
 
 
-@api("cudaGraphUpload", "cuGraphUpload")
-def upload(thread: Thread, executable: GraphHandle, stream: StreamHandle) -> None:
-    """A graph needs no uploading here."""
-
-
-@api("cudaGraphExecUpdate", "cuGraphExecUpdate_v2")
-def update(thread: Thread, executable: GraphHandle, graph: GraphHandle, result: MaybeWordOut) -> None:
-    fields = {}
-    if mismatch := executable.mismatch(graph):
-        reason = TOPOLOGY_CHANGED if mismatch.in_topology else NODE_TYPE_CHANGED
-        fields = {"result": reason, "errorNode": pointer(thread.handles.of(mismatch.node))}
-    if result.address:
-        thread.write_struct(result.address, "cudaGraphExecUpdateResultInfo", fields)
-    executable.update(graph)
-
-
-@api("cudaGraphNodeSetEnabled", "cuGraphNodeSetEnabled")
-def set_enabled(thread: Thread, executable: GraphHandle, node: NodeHandle, enabled: Unsigned) -> None:
-    executable.clone_of(node).enabled = bool(enabled)
-
-
-@api("cudaGraphNodeGetEnabled", "cuGraphNodeGetEnabled")
-def is_enabled(thread: Thread, executable: GraphHandle, node: NodeHandle, result: IntOut) -> None:
-    result.set(executable.clone_of(node).enabled)
-
-
-def _list_nodes(thread: Thread, count: Out, edges: int, *lists: tuple[int, Sequence[Node]]) -> None:
+def _list_nodes(thread: Thread, count: Out, *lists: tuple[int, Sequence[Node]]) -> None:
     """With null arrays, gives the count. Otherwise the count says how long they are, and the rest is nulls."""
     available = len(lists[0][1])
-    if any(address for address, _ in lists):
+    if lists[0][0]:
         (room,) = thread.read_array(count.address, 1)
+        require(room, "the array has no room")
         available = min(available, room)
         for address, listed in lists:
             thread.write_array(address, [*map(thread.handles.of, listed[:room]), *[0] * (room - available)])
-        if edges:
-            thread.program.write(edges, bytes(EDGE_DATA_BYTES * room))
     count.set(available)

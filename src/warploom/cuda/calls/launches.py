@@ -12,15 +12,13 @@ from warploom.cuda.arguments import (
     function_symbol,
     struct_at,
 )
+from warploom.cuda.captured_launches import keep_attributes
 from warploom.cuda.declarations import api
-from warploom.cuda.launch_attributes import attribute_name as attribute_name
-from warploom.cuda.launch_attributes import attribute_settings as attribute_settings
-from warploom.cuda.launch_attributes import read_attributes
-from warploom.cuda.launch_attributes import shape_of as shape_of
+from warploom.cuda.launch_attributes import read_attributes, shape_of
 from warploom.cuda.thread import Thread, number
 from warploom.device.code import Kernel
 from warploom.device.launches import KernelLaunch, lay_out
-from warploom.device.status import Status, require
+from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Stream
 from warploom.program.module import Dim3
 
@@ -81,6 +79,8 @@ def driver_launch_configured(
     _launch(thread, stream, function, grid, block, asked.dynamicSmemBytes, arguments, extra, **settings)
     for event in events:
         stream.record(event)
+    if stream.capture:
+        keep_attributes(thread, stream.capture, asked)
 
 
 def read_parameters(thread: Thread, kernel: Kernel, arguments: int, extra: int = 0) -> bytes:
@@ -121,7 +121,13 @@ def _launch(
         kernel = context.kernel(symbol)
     require(symbol.binary.context in (None, context), "the module is another context's", Status.INVALID_HANDLE)
     parameters = read_parameters(thread, kernel, arguments, extra)
-    stream.submit(KernelLaunch(kernel, *kernel.shapes(grid, block), parameters, shared_bytes & 0xFFFF_FFFF, **settings))
+    try:
+        launch = KernelLaunch(kernel, *kernel.shapes(grid, block), parameters, shared_bytes & 0xFFFF_FFFF, **settings)
+    except DeviceError:
+        if stream.capture:
+            stream.capture.valid = False
+        raise
+    stream.submit(launch)
     if kernel.local_bytes:  # the driver raises the limit to what the kernel needs
         context.limits["cudaLimitStackSize"] = max(cast(int, context.limits["cudaLimitStackSize"]), kernel.local_bytes)
     if thread.process.launches_block and not stream.capture:

@@ -15,7 +15,6 @@ from warploom.device.streams import Stream
 from warploom.sizes import round_up
 
 ATTACH_GLOBAL, ATTACH_HOST, ATTACH_SINGLE = 1, 2, 4
-DEVICE_LOCATION = Place.DEVICE
 HOST, NOWHERE = -1, -2  # in place of a device's ordinal
 
 

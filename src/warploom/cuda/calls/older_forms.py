@@ -2,15 +2,26 @@
 
 from collections.abc import Sequence
 
-from warploom.cuda.arguments import GraphHandle, MaybeIntOut, MaybeWordOut, Pointer, WordOut
-from warploom.cuda.calls import graphs
+from warploom.cuda.arguments import (
+    GraphHandle,
+    Int,
+    MaybeIntOut,
+    MaybeWordOut,
+    Ordinal,
+    Pointer,
+    Size,
+    Unsigned,
+    WordOut,
+)
+from warploom.cuda.calls import contexts, graph_executables
 from warploom.cuda.declarations import DECLARATIONS, api, argument_in, declare
+from warploom.cuda.nodes import ExecutableHandle
 from warploom.cuda.thread import Thread
 from warploom.cuda.versions import CUDA_11, CUDA_12, OLDER_RUNTIMES, OlderRuntime
 from warploom.device.launches import ShapeError
-from warploom.device.status import Status
+from warploom.device.status import Status, require
 
-# Today's call of each name takes the data of edges as the argument at this place.
+# Today's call of each name, in both APIs, takes the data of edges as the argument at this place.
 _EDGES_ARGUMENT = {
     "cudaGraphAddDependencies": 3,
     "cudaGraphRemoveDependencies": 3,
@@ -26,7 +37,7 @@ _RENAMED = {
         f"cudaThread{name}": f"cudaDevice{name}"
         for name in ("GetLimit", "SetLimit", "GetCacheConfig", "SetCacheConfig")
     },
-    "cudaStreamGetCaptureInfo_v2": "cuStreamGetCaptureInfo_v2",
+    "cuMemHostRegister": "cuMemHostRegister_v2",
     "cudaStreamGetCaptureInfo_v3": "cudaStreamGetCaptureInfo",
     "cudaCreateTextureObject_cuda11": "cudaCreateTextureObject",
     "cudaGetTextureObjectTextureDesc_cuda11": "cudaGetTextureObjectTextureDesc",
@@ -40,6 +51,7 @@ UNSUPPORTED_NAMES = (
     *("cudaBindSurfaceToArray", "cudaGetSurfaceReference", "cudaLaunchCooperativeKernelMultiDevice"),
     *("cudaProfilerInitialize", "cudaSetDoubleForDevice", "cudaSetDoubleForHost"),
     *(f"cuda{verb}ExternalSemaphoresAsync_v2{stream}" for verb in ("Signal", "Wait") for stream in ("", "_ptsz")),
+    *("cuEGLApiInit", "cuMemGetAttribute", "cuMemGetAttribute_v2"),  # which no header declares
 )
 
 
@@ -90,14 +102,17 @@ def _declare_batch(name: str, place: int) -> None:
 for _old, _current in _RENAMED.items():
     declare([_old], DECLARATIONS[_current])
 for _name, _place in _EDGES_ARGUMENT.items():
-    _declare_without(_older_names(_name), _name, _place)
+    _declare_without([*_older_names(_name), _name.replace("cuda", "cu")], _name, _place)
 for _name in "MemAdvise", "MemPrefetchAsync":
     declare(_older_names(f"cuda{_name}"), DECLARATIONS[f"cu{_name}"])
 for _name in _LAUNCHES:
     _declare_launch(_name)
 _declare_batch("MemcpyBatchAsync", 7)
 _declare_batch("Memcpy3DBatchAsync", 2)
-_declare_without(_older_names("cudaStreamGetCaptureInfo"), "cudaStreamGetCaptureInfo", 3, 4, 5, 6)
+_CAPTURE_INFO = "cudaStreamGetCaptureInfo"
+_declare_without([*_older_names(_CAPTURE_INFO), "cuStreamGetCaptureInfo"], _CAPTURE_INFO, 3, 4, 5, 6)
+_declare_without(["cudaStreamGetCaptureInfo_v2", "cuStreamGetCaptureInfo_v2"], _CAPTURE_INFO, 5)
+_declare_without(["cuStreamBeginCapture"], "cudaStreamBeginCapture", 1)
 _declare_without(_older_names("cudaGetDriverEntryPoint", [CUDA_11]), "cudaGetDriverEntryPoint", 3)
 
 
@@ -106,17 +121,37 @@ def register_reference(thread: Thread, _: int) -> None:
     """A program may declare a texture reference. Binding one is what fails."""
 
 
-@api("cudaGraphInstantiate_cuda11")
-def instantiate_with_log(thread: Thread, result: WordOut, graph: GraphHandle, culprit: MaybeWordOut) -> None:
-    graphs.instantiate(thread, result, graph, 0)
-    culprit.set(0)
+@api("cuProfilerInitialize")
+def initialise_profiler(thread: Thread) -> int:
+    """NVIDIA's driver no longer supports it either."""
+    return Status.NOT_SUPPORTED
 
 
-@api("cudaGraphExecUpdate_cuda11")
-def update_with_two_results(
-    thread: Thread, executable: GraphHandle, graph: GraphHandle, culprit: MaybeWordOut, reason: MaybeIntOut
+@api("cuCtxCreate_v3")
+def create_with_affinities(
+    thread: Thread, result: WordOut, affinities: Pointer, count: Int, flags: Unsigned, ordinal: Ordinal
 ) -> None:
-    mismatch = executable.mismatch(graph)
-    culprit.set(thread.handles.of(mismatch.node) if mismatch else 0)
-    reason.set((graphs.TOPOLOGY_CHANGED if mismatch.in_topology else graphs.NODE_TYPE_CHANGED) if mismatch else 0)
-    executable.update(graph)
+    require(affinities or not count, "the affinities are null")
+    require(not count, "only a device under MPS has affinities", Status.UNSUPPORTED_EXECUTION_AFFINITY)
+    contexts.create(thread, result, flags, ordinal)
+
+
+@api("cudaGraphInstantiate_cuda11", "cuGraphInstantiate", "cuGraphInstantiate_v2")
+def instantiate_with_log(
+    thread: Thread, result: WordOut, graph: GraphHandle, culprit: MaybeWordOut, log: Pointer, log_bytes: Size
+) -> None:
+    """As on an H100, it names no node at fault. The log stays empty."""
+    culprit.set(0)
+    thread.write_array(log if log_bytes else 0, [0], "B")
+    graph_executables.instantiate(thread, result, graph, 0)
+
+
+@api("cudaGraphExecUpdate_cuda11", "cuGraphExecUpdate")
+def update_with_two_results(
+    thread: Thread, executable: ExecutableHandle, graph: GraphHandle, culprit: MaybeWordOut, reason: MaybeIntOut
+) -> None:
+    def report(result: int, node: int, _: int) -> None:
+        reason.set(result)
+        culprit.set(node)
+
+    graph_executables.update_and_report(thread, executable, graph, report)

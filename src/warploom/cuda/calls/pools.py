@@ -20,7 +20,6 @@ from warploom.cuda.thread import Thread
 from warploom.device.allocations import Access, Kind
 from warploom.device.pools import Pool
 from warploom.device.status import Status, require
-from warploom.device.work import GraphAllocate, GraphFree
 from warploom.errors import UnsupportedError
 
 # Each attribute as a field of Pool, and the struct code of its value.
@@ -48,8 +47,7 @@ def allocate_from_pool(thread: Thread, result: WordOut, size: Size, pool: PoolHa
     if not size:
         return
     if stream.capture:
-        allocation = pool.allocate_unpooled(size)
-        stream.submit(GraphAllocate(thread.space, allocation))
+        allocation = thread.process.graph_memory.capture_allocation(stream, size, pool.kind, pool.device, pool.reach)
     else:
         thread.forbid_during_capture()
         allocation = pool.allocate(size, stream)
@@ -62,11 +60,9 @@ def free_in_order(thread: Thread, address: Pointer, stream: StreamHandle) -> Non
         return
     if not stream.capture:
         thread.forbid_during_capture()
+    if stream.capture or thread.process.graph_memory.holds(address):
+        return thread.process.graph_memory.free_in_stream(stream, address)
     allocation = thread.space.freeable(address, *Kind)
-    if allocation.in_graph:
-        stream.submit(GraphFree(allocation))
-        return allocation.uses.add(stream, stream.last)
-    require(not stream.capture, "a graph can free only what a graph allocated")
     if isinstance(allocation.pool, Pool):
         return allocation.pool.free(allocation, stream)
     require(allocation.kind is not Kind.MANAGED, "a stream cannot free managed memory", Status.NOT_SUPPORTED)
@@ -126,11 +122,6 @@ def destroy_pool(thread: Thread, pool: PoolHandle) -> None:
 @api("cudaMemPoolTrimTo", "cuMemPoolTrimTo")
 def trim_pool(thread: Thread, pool: PoolHandle, kept_bytes: Size) -> None:
     pool.trim(kept_bytes)
-
-
-@api("cudaDeviceGraphMemTrim", "cuDeviceGraphMemTrim")
-def trim_graph_memory(thread: Thread, ordinal: Ordinal) -> None:
-    """A graph's memory goes with the last graph that uses it."""
 
 
 @api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute")

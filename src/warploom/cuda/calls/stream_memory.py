@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 from warploom.cuda.arguments import NodeHandle, Pointer, Size, StreamHandle, Unsigned, struct_at
-from warploom.cuda.builders import node_calls, work_of
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
+from warploom.cuda.nodes import node_calls, work_of
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number, pointer
 from warploom.device.status import Status, require

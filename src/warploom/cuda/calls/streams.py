@@ -1,7 +1,9 @@
 """Streams, and the host functions and memory operations that they can hold."""
 
+import struct
 from dataclasses import dataclass
 
+from warploom.cuda import kept_attributes as kept
 from warploom.cuda.arguments import (
     Int,
     IntOut,
@@ -21,8 +23,6 @@ from warploom.device.streams import Stream
 from warploom.device.work import HostCall
 
 NON_BLOCKING_FLAG = 1
-ATTRIBUTE_BYTES = 64
-PRIORITY_ATTRIBUTE = 8
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,23 @@ def create_with_priority(thread: Thread, result: WordOut, flags: Unsigned, prior
 
 @api("cudaStreamDestroy", "cuStreamDestroy", "cuStreamDestroy_v2")
 def destroy(thread: Thread, handle: Pointer) -> None:
-    thread.handles.drop(thread.handles.get(handle, Stream))
+    stream = thread.handles.get(handle, Stream)
+    if (capture := stream.capture) and capture.origin is stream:
+        thread.process.strict_captures.pop(capture, None)
+        capture.close()
+    thread.handles.drop(stream)
 
 
 @api("cudaStreamSynchronize", "cuStreamSynchronize")
 def synchronize(thread: Thread, stream: StreamHandle) -> None:
+    _check_host_may_ask(thread, stream)
     stream.synchronize()
+    thread.process.pools.note_wait(stream)
 
 
 @api("cudaStreamQuery", "cuStreamQuery")
 def query(thread: Thread, stream: StreamHandle) -> int:
+    _check_host_may_ask(thread, stream)
     return Status.SUCCESS if stream.query() else Status.NOT_READY
 
 
@@ -84,16 +91,19 @@ def priority_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
 
 @api("cudaStreamGetFlags", "cuStreamGetFlags")
 def flags_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
+    _check_not_captured(stream)
     result.set(0 if stream.blocking else NON_BLOCKING_FLAG)
 
 
 @api("cudaStreamGetId", "cuStreamGetId")
 def number_of(thread: Thread, stream: StreamHandle, result: WordOut) -> None:
+    _check_not_captured(stream)
     result.set(thread.process.context_of(stream).number << 32 | stream.number)
 
 
 @api("cudaStreamGetDevice", "cuStreamGetDevice")
 def device_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
+    _check_not_captured(stream)
     result.set(thread.process.context_of(stream).ordinal)
 
 
@@ -109,21 +119,22 @@ def contexts_of(thread: Thread, stream: StreamHandle, result: MaybeWordOut, gree
 
 
 @api("cudaStreamSetAttribute", "cuStreamSetAttribute")
-def set_attribute(thread: Thread, stream: StreamHandle, which: Int, value: Pointer) -> None:
-    stream.attributes[which] = content = thread.program.read(value, ATTRIBUTE_BYTES)
-    if which == PRIORITY_ATTRIBUTE:
-        stream.priority = valid_priority(int.from_bytes(content[:4], "little", signed=True))
+def set_attribute(thread: Thread, stream: StreamHandle, which: Int, address: Pointer) -> None:
+    name = kept.name_among(kept.OF_STREAMS, which)
+    value, settings = kept.read_value(thread, name, address)
+    stream.attributes, stream.priority = {**stream.attributes, name: value}, settings.get("priority", stream.priority)
 
 
 @api("cudaStreamGetAttribute", "cuStreamGetAttribute")
 def attribute(thread: Thread, stream: StreamHandle, which: Int, result: WordOut) -> None:
-    unset = (stream.priority if which == PRIORITY_ATTRIBUTE else 0).to_bytes(ATTRIBUTE_BYTES, "little", signed=True)
-    thread.program.write(result.address, stream.attributes.get(which, unset))
+    values = {**stream.attributes, "Priority": struct.pack("i", stream.priority)}
+    kept.write_value(thread, kept.name_among(kept.OF_STREAMS, which), values, result.address)
 
 
 @api("cudaStreamCopyAttributes", "cuStreamCopyAttributes")
 def copy_attributes(thread: Thread, target: StreamHandle, source: StreamHandle) -> None:
-    target.attributes = dict(source.attributes)
+    require(target.streams is source.streams, "the streams belong to different contexts")
+    target.attributes, target.priority = source.attributes, source.priority
 
 
 @api("cudaLaunchHostFunc", "cuLaunchHostFunc")
@@ -135,7 +146,18 @@ def launch_host_function(thread: Thread, stream: StreamHandle, function: Pointer
 def add_callback(thread: Thread, handle: Pointer, function: Pointer, argument: Pointer, flags: Unsigned) -> None:
     stream, program = thread.stream(handle), thread.program
     require(function and not flags, "the function is null, or there are flags")
-    if stream.capture:
-        raise stream.capture.forbid("a callback cannot be captured")
+    stream.forbid_during_capture()
     scheduler = stream.streams.scheduler
     stream.submit(HostCall(lambda: program.call(function, handle, scheduler.status, argument), after_failure=True))
+
+
+def _check_host_may_ask(thread: Thread, stream: Stream) -> None:
+    """Whether the stream's work is done."""
+    stream.forbid_during_capture()
+    thread.forbid_during_capture()
+
+
+def _check_not_captured(stream: Stream) -> None:
+    """An H100 refuses some harmless questions about a captured stream."""
+    if stream.capture:
+        raise stream.capture.forbid("the stream is being captured")

@@ -1,16 +1,20 @@
 """Resources of the program's that live as long as it, or any graph, refers to them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from warploom.cuda.arguments import GraphHandle, Pointer, Unsigned, WordOut, handle
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
+from warploom.device.allocations import Allocation
 from warploom.device.graphs import Graph
 from warploom.device.status import Status, require
 from warploom.device.tasks import Task, Uses, Worker
 
 NO_DESTRUCTOR_SYNC_FLAG = MOVE_FLAG = 1
+MAX_COUNT = 2**31 - 1
 
 # Destructors run apart from the call that frees them, whose thread may hold a lock that they need.
 _destructors = Worker("destructors")
@@ -37,6 +41,7 @@ def create(
 
 @api("cudaUserObjectRetain", "cuUserObjectRetain")
 def retain(thread: Thread, owned: ObjectHandle, count: Unsigned) -> None:
+    _check_count(count)
     owned.references += count
 
 
@@ -44,12 +49,15 @@ def retain(thread: Thread, owned: ObjectHandle, count: Unsigned) -> None:
 def release(thread: Thread, owned: ObjectHandle, count: Unsigned) -> None:
     require(0 < count <= owned.references, "the program does not hold that many references")
     owned.references -= count
-    destroy_if_unused(thread, owned)
+    if not any(owned in graph.holdings() for graph in thread.handles.every(Graph)):
+        _destroy_unless_retained(thread, owned)
 
 
 @api("cudaGraphRetainUserObject", "cuGraphRetainUserObject")
 def give_to_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Unsigned, flags: Unsigned) -> None:
-    require(count and flags <= MOVE_FLAG, "the count or flags are not valid")
+    _check_count(count)
+    require(flags <= MOVE_FLAG, "there are no such flags")
+    require(not flags or count <= owned.references, "the program does not hold that many references")
     graph.attachments[owned] += count
     if flags:
         release(thread, owned, count)
@@ -57,14 +65,36 @@ def give_to_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count
 
 @api("cudaGraphReleaseUserObject", "cuGraphReleaseUserObject")
 def take_from_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Unsigned) -> None:
-    require(0 < count <= graph.attachments[owned], "the graph does not hold that many references")
-    graph.attachments[owned] -= count
-    owned.uses.add(graph, graph.last_launch)
-    destroy_if_unused(thread, owned)
+    """As on an H100, it is no error to release more than the graph holds."""
+    _check_count(count)
+    with releasing(thread, graph):
+        graph.attachments[owned] = max(graph.attachments[owned] - count, 0)
 
 
-def destroy_if_unused(thread: Thread, owned: UserObject) -> None:
-    if owned.references or any(owned in graph.holdings() for graph in thread.handles.every(Graph)):
+@contextmanager
+def releasing(thread: Thread, *graphs: Graph) -> Iterator[None]:
+    """Around a change to graphs. It lets go of the objects and allocations which they held, and no graph does after."""
+    holdings = [(graph, thing) for graph in graphs for thing in graph.holdings()]
+    yield
+    if not holdings:
+        return
+    for graph, thing in holdings:
+        if isinstance(thing, UserObject | Allocation):
+            thing.uses.add(graph, graph.last_launch)
+    still_held = (graph.holdings() for graph in thread.handles.every(Graph))
+    for thing in {thing for _, thing in holdings}.difference(*still_held):
+        if isinstance(thing, UserObject):
+            _destroy_unless_retained(thread, thing)
+        elif isinstance(thing, Allocation):
+            thread.process.graph_memory.abandon(thing)
+
+
+def _check_count(count: int) -> None:
+    require(0 < count <= MAX_COUNT, "the count of references is not valid")
+
+
+def _destroy_unless_retained(thread: Thread, owned: UserObject) -> None:
+    if owned.references:
         return
 
     def destroy() -> None:

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from warploom.cuda.arguments import Int, Pointer, Size, WordOut, handle, struct_at
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
-from warploom.cuda.locations import PINNED_ALLOCATION as PINNED_ALLOCATION
-from warploom.cuda.locations import LocationAt, Place, check_location, is_granted
+from warploom.cuda.locations import PINNED_ALLOCATION, LocationAt, Place, check_location, is_granted
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Access
 from warploom.device.status import Status, require
