@@ -24,6 +24,7 @@ def test_each_node_runs_on_the_device_that_it_was_made_for(mode):
         "launched by the other device: 0 0 0 9",
         "a kernel cannot move: 910 7",
         "nor can a copy: 1",
+        "a context waits: 600 0",
     ]
     assert run.status == 0, run.stderr
     assert sorted(kernel["device"] for kernel in run.kernels) == [0, 0, 1, 1]

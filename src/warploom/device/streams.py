@@ -108,6 +108,7 @@ class Streams:
         self.active: set[Stream] = set()  # those whose last work the default stream has not waited for
         self._most_active = _SPARE_STREAMS
         self.captured: list[Stream] = []  # those that are being captured
+        self.awaited_by_all = FINISHED  # what the whole context has been told to wait for
         self.default = Stream(self)
         self._graphs_of_others = FINISHED  # launches in other devices' streams that have nodes on this one
 
@@ -145,7 +146,7 @@ class Stream:
         self.blocking = blocking
         self.priority = priority
         self.attributes: Mapping[str, bytes] = {}  # hints, kept to be read back
-        self.last = FINISHED
+        self.last = streams.awaited_by_all
         self.capture: Capture | None = None
         self.frontier: Mapping[Node, Edge] = {}  # what the next captured work depends on
         self.streams = streams

@@ -43,4 +43,11 @@ int main() {
         instantiate(graph);
     ROW(("nor can a copy"), cudaGraphExecMemcpyNodeSetParams1D(executable, node, pageable, cells[1], 4,
         cudaMemcpyDefault));
+
+    // The second device's work is held up. The first's whole context waits for it, even in a stream made later.
+    CUcontext context;
+    cudaMallocHost(&pinned, 4), *pinned = 0, CU(cuCtxGetCurrent)(&context);
+    CU(cuStreamWaitValue32)(streams[1], CUdeviceptr(pinned), 1, 0), cudaEventRecord(events[1], streams[1]);
+    CU(cuCtxWaitEvent)(context, events[1]), cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking);
+    ROW(("a context waits"), cudaStreamQuery(second), (*pinned = 1, cudaStreamSynchronize(second)));
 }

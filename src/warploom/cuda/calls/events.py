@@ -61,13 +61,16 @@ def record_context(thread: Thread, context: ContextHandle, event: EventHandle) -
 
 @api("cuCtxWaitEvent")
 def wait_in_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
-    """Blocking streams wait for the default one."""
-    context.device.streams.forbid_during_capture()
+    """Blocking streams wait for the default one, and streams that are made later begin behind the event."""
+    streams = context.device.streams
+    streams.forbid_during_capture()
     if event.captured and event.captured[0].streams:
         raise event.captured[0].forbid("a context cannot join a capture")
-    others = [stream for stream in thread.handles.every(Stream) if stream.streams is context.device.streams]
-    for stream in context.device.streams.default, *(stream for stream in others if not stream.blocking):
+    others = [stream for stream in thread.handles.every(Stream) if stream.streams is streams and not stream.blocking]
+    for stream in streams.default, *others:
         stream.wait_for(event)
+    if event.task:
+        streams.awaited_by_all = streams.scheduler.mark([streams.awaited_by_all, event.task])
 
 
 @api("cudaEventSynchronize", "cuEventSynchronize")
