@@ -6,7 +6,7 @@ import resource
 from warploom.errors import WarploomError
 
 FILE_SIZE, OPEN_FILES, PROCESSES = resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC
-DATA, ADDRESSES = resource.RLIMIT_DATA, resource.RLIMIT_AS
+DATA, ADDRESSES, STACK = resource.RLIMIT_DATA, resource.RLIMIT_AS, resource.RLIMIT_STACK
 
 # The option of each, and its unit in bash.
 _OPTIONS = {
@@ -15,7 +15,11 @@ _OPTIONS = {
     PROCESSES: ("-u", 1),
     DATA: ("-d", 1024),
     ADDRESSES: ("-v", 1024),
+    STACK: ("-s", 1024),
 }
+# With less, Python or a native library crashes while it loads, and nothing could say why.
+_LEAST_BYTES = {STACK: 128 << 10, DATA: 64 << 20, ADDRESSES: 256 << 20}
+_STACK_FOR_COMPILERS_BYTES = 1 << 20
 _SHORTAGES = {
     errno.EFBIG: ("a file cannot grow", [FILE_SIZE]),
     errno.EMFILE: ("no more files can be opened", [OPEN_FILES]),
@@ -26,6 +30,15 @@ _SHORTAGES = {
 
 def is_limited(limit: int) -> bool:
     return resource.getrlimit(limit)[0] != resource.RLIM_INFINITY
+
+
+def _is_below(limit: int, value: int) -> bool:
+    return is_limited(limit) and resource.getrlimit(limit)[0] < value
+
+
+def too_tight_to_start() -> str | None:
+    tight = in_force(*(limit for limit, least in _LEAST_BYTES.items() if _is_below(limit, least)))
+    return f"there is too little memory to start under {tight}; raise that limit" if tight else None
 
 
 def in_force(*limits: int) -> str:
@@ -39,7 +52,8 @@ def in_force(*limits: int) -> str:
 
 def limits_note() -> str:
     """The end of a message about a tool or process that failed, and could not say whether a limit was why."""
-    return f" ({limits} may be the cause)" if (limits := in_force(FILE_SIZE, DATA, ADDRESSES)) else ""
+    limits = in_force(FILE_SIZE, DATA, ADDRESSES, *[STACK] * _is_below(STACK, _STACK_FOR_COMPILERS_BYTES))
+    return f" ({limits} may be the cause)" if limits else ""
 
 
 def shortage(error: BaseException | None) -> str | None:

@@ -29,5 +29,7 @@ def run_c_compiler(options: list[str], source: str, folder: Path) -> bytes:
         raise WarploomError("warploom needs a C compiler once, to build its shim; install gcc")
     done = run_tool([compiler, *options], cwd=folder, input=source)
     if done.returncode:
-        raise WarploomError(f"{compiler} cannot build the shim{limits_note()}:\n{done.stderr}")
+        # When a limit kills one of its parts, gcc goes on to ask for a bug report.
+        complaint = done.stderr.partition("\nPlease submit")[0].strip()
+        raise WarploomError(f"{compiler} cannot build the shim{limits_note()}: {complaint}")
     return done.stdout.encode(errors="surrogateescape")

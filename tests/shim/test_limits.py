@@ -45,7 +45,9 @@ def test_a_run_works_under_a_limit(app, limit, use, mode):
     [
         ("-v 4000000", "much", FUNCTIONAL),
         ("-v 4000000", "memory", CHECKED),
-        ("-v 100000", "memory", FUNCTIONAL),
+        ("-v 300000", "memory", FUNCTIONAL),
+        ("-d 30000", "memory", FUNCTIONAL),
+        ("-s 96", "memory", FUNCTIONAL),
         ("-n 8", "memory", FUNCTIONAL),
     ],
 )
