@@ -148,8 +148,7 @@ def _one_builder(path: Path) -> Iterator[None]:
     """Makes runs that start together wait for one build. Entries are whole without it, so it may fail."""
     lock_path, lock = path.with_suffix(".lock" + _SUFFIX), None
     with suppress(OSError):
-        path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        _make_folders(path)
         lock = os.open(lock_path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:
@@ -161,9 +160,15 @@ def _one_builder(path: Path) -> Iterator[None]:
             os.close(lock)
 
 
+def _make_folders(path: Path) -> None:
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+
+
 def _write(path: Path, content: bytes, keep: bool = False) -> None:
     import tempfile
 
+    _make_folders(path)
     _make_room(len(content))
     descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=_SUFFIX)
     try:

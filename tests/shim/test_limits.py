@@ -29,6 +29,7 @@ def run_under(limit, *arguments):
         ("-d 1000000", "much", TIMED),
         ("-d 1000000", "memory", CHECKED),
         ("-v 4000000", "memory", TIMED),
+        ("-v 4000000 -f 100000", "child", FUNCTIONAL),
         ("-n 64", "threads", FUNCTIONAL),
         ("-s 128", "memory", TIMED),
         ("-s unlimited", "memory", CHECKED),

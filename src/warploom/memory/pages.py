@@ -135,6 +135,7 @@ class Pages:
     def map_shared(self, address: int, size: int, original: int) -> None:
         """Makes `address` show the shared memory at `original`."""
         if self.shared_file.segment is None:
+            self.shared_file.extend_to(original - SHARED_BASE + size)
             self.map_file(address, size, self.shared_file.descriptor, original - SHARED_BASE)
         else:
             self.map_segment(address, size, self.shared_file.segment, original - SHARED_BASE)

@@ -29,11 +29,16 @@ class SharedFile:
     def __init__(self) -> None:
         self.descriptor = memory_file(_NAME)
         self.segment: int | None = None
-        if is_limited(FILE_SIZE):
-            with suppress(OSError):  # what follows then names the limit
-                self.segment = _new_segment()
-                return
-        os.ftruncate(self.descriptor, SHARED_BYTES)
+        if not is_limited(FILE_SIZE):
+            os.ftruncate(self.descriptor, SHARED_BYTES)
+            return
+        with suppress(OSError):  # `ulimit -v` may leave no room for one, and then the file grows as far as it may
+            self.segment = _new_segment()
+
+    def extend_to(self, size: int) -> None:
+        """Raises OSError past `ulimit -f`, where touching a mapping beyond the file's end would be fatal."""
+        if os.fstat(self.descriptor).st_size < size:
+            os.posix_fallocate(self.descriptor, size - 1, 1)
 
 
 def is_shared_file(path: str) -> bool:
