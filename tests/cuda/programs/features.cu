@@ -152,6 +152,13 @@ void values_in_streams() {
     EXPECT(take() == 13);
     OK(CU(cuStreamWriteValue32)(stream, (CUdeviceptr)cell, 77, 0));
     EXPECT(take() == 77);
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    size_t count = 1;
+    CUDA_BATCH_MEM_OP_NODE_PARAMS batch;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), CU(cuStreamWriteValue32)(stream, (CUdeviceptr)cell, 8, 0);
+    cudaStreamEndCapture(stream, &graph), cudaGraphGetNodes(graph, &node, &count);
+    EXPECT(!CU(cuGraphBatchMemOpNodeGetParams)(node, &batch) && batch.count == 1 && batch.paramArray->writeValue.value == 8);
 }
 
 void discovery() {

@@ -2,7 +2,7 @@
 
 from warploom.binary.image import Image
 from warploom.cache import is_cache_entry
-from warploom.cuda.arguments import MaybeWordOut, Pointer, SymbolHandle
+from warploom.cuda.arguments import MaybeWordOut, Pointer, SymbolHandle, WordOut
 from warploom.cuda.binaries import Binary, Symbol, images_at
 from warploom.cuda.declarations import api
 from warploom.cuda.mappings import file_holding
@@ -55,6 +55,13 @@ def place_managed_variables(thread: Thread, handle: Pointer) -> int:
     return True
 
 
-@api("__cudaGetKernel", "cudaGetKernel", "cudaGetFuncBySymbol", "cuKernelGetFunction")
+@api("__cudaGetKernel", "cudaGetKernel")
 def kernel_handle(thread: Thread, result: MaybeWordOut, symbol: SymbolHandle) -> None:
+    result.set_handle(symbol)
+
+
+@api("cudaGetFuncBySymbol", "cuKernelGetFunction")
+def function_handle(thread: Thread, result: WordOut, symbol: SymbolHandle) -> None:
+    """A function has its kernel's handle, but needs a context, which the runtime makes current."""
+    thread.context.kernel(symbol)
     result.set_handle(symbol)

@@ -8,6 +8,7 @@ from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.nodes import node_calls, work_of
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number, pointer
+from warploom.device.allocations import Kind
 from warploom.device.status import Status, require
 from warploom.device.transfers import Extent, Fill, Region
 from warploom.device.work import Batch, WaitForValue, Work
@@ -19,6 +20,7 @@ _COMPARISONS, _FLUSH_FLAG = 4, 1 << 30
 
 def _target(thread: Thread, address: int, size: int) -> Region:
     require(address % size == 0, "the address is misaligned")
+    require(thread.space.holding(address, size).kind is not Kind.MANAGED, "the word is in managed memory")
     return fill(thread, Region(address), 0, 4, Extent(size)).target
 
 
@@ -48,7 +50,12 @@ _BUILDERS = {"WRITE": _write, "WAIT": _wait}
 def _declare(verb: str, bits: int) -> None:
     @api(f"cuStream{verb.title()}Value{bits}", f"cuStream{verb.title()}Value{bits}_v2")
     def submit(thread: Thread, stream: StreamHandle, address: Pointer, value: Size, flags: Unsigned) -> None:
-        stream.submit(_BUILDERS[verb](thread, bits // 8, address, value, flags))
+        work = _BUILDERS[verb](thread, bits // 8, address, value, flags)
+        if stream.capture:  # a graph holds it as a batch of one
+            operation = ffi().typeof("CUstreamBatchMemOpType").relements[f"CU_STREAM_MEM_OP_{verb}_VALUE_{bits}"]
+            fields = {"operation": operation, "address": address, "value64": value % (1 << bits), "flags": flags}
+            work = Batch((work,), bytes(ffi().buffer(ffi().new("CUstreamBatchMemOpParams *", {"waitValue": fields}))))
+        stream.submit(work)
 
 
 for _verb in _BUILDERS:
