@@ -2,12 +2,24 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import TYPES, Case, Cases, OnDevice, call, created, must, small_numbers, stored
+from conformance.libraries.client import (
+    TYPES,
+    Case,
+    Cases,
+    OnDevice,
+    call,
+    contents,
+    created,
+    must,
+    small_numbers,
+    stored,
+)
 
 # A line is names, the letters that stand for their *, and parameters. Capitals are arrays and [A] is an array of
 # pointers; a real scalar or result starts with r; a data type is type:<role>.
@@ -76,12 +88,15 @@ TYPED_VECTORS = {
     "Nrm2Ex": "n A type:A step result type:A 0",
     "AxpyEx": "n alpha 0 A type:A inc C type:A inc 0",
     "ScalEx": "n alpha 0 C type:A step 0",
+    "DotcEx": "n A type:A inc B type:A inc result type:A 0",
+    "AsumEx": "n A type:A step alpha 0 0",
+    "IamaxEx": "n A type:A step place",
+    "CopyEx": "n A type:A inc C type:A inc",
+    "SwapEx": "n A type:A inc C type:A inc",
     "SgemmEx": "op op m n k alpha A type:A ld B type:A ld beta C type:C ld",
 }
 SMALL = {"m": 7, "n": 5, "k": 6, "ld": 12}
 LARGE = {"m": 70, "n": 67, "k": 37, "ld": 72}
-FAULTS = [{"m": -1}, {"n": -1}, {"n": 0}, {"k": 0}, {"ld": 2}, {"op": 9}, {"flag": 7}, {"inc": 0}, {"handle": 0}]
-FAULTY_CALLS = "Sgemm_v2", "Sgemv_v2", "Strsm_v2", "Ssyr_v2", "Sdot_v2", "Sscal_v2", "Isamax_v2"
 INEXACT = re.compile("sv_|trsm|nrm2|rotm?g|getr", re.IGNORECASE)
 NO_WIDE_FORM = re.compile("rotm?g|getr|tpttr|trttp")
 CHOICES = {"op": [0, 1, 2], "flag": [0, 1], "adjoint": [0, 2], "inc": [1, 2, -1, -3], "step": [1, 2], "band": [0, 1, 2]}
@@ -92,16 +107,18 @@ def handle() -> int:
     return created("cublasCreate_v2")
 
 
-def cases() -> Cases:
+def routines() -> Iterator[tuple[str, str, str, str]]:
+    """Each one's name, the pattern that it comes from, its type's letter and its signature."""
     for line in SIGNATURES.strip().splitlines():
         names, letters, signature = line.split(maxsplit=2)
         for pattern in names.split(","):
             for letter in letters if re.search("[*~]", pattern) or len(letters) == 1 else pattern[0]:
-                name = pattern.replace("*", letter).replace("~", letter.lower())
-                yield from _variants(name, signature, letter * 3)
-                for fault in FAULTS if name in FAULTY_CALLS else ():
-                    if {*fault} <= {"handle", *signature.split()}:
-                        yield Case(f"S {name} {fault}", partial(_run, name, signature, "SSS", SMALL | fault, 0), 1e-5)
+                yield pattern.replace("*", letter).replace("~", letter.lower()), pattern, letter, signature
+
+
+def cases() -> Cases:
+    for name, _, letter, signature in routines():
+        yield from _variants(name, signature, letter * 3)
     for name, signature in TYPED_SIGNATURES.items():
         for types in GEMM_TYPES.split():
             yield from _variants(name, signature.replace("compute", types[3:]), types)
@@ -112,18 +129,30 @@ def cases() -> Cases:
 
 def _variants(name: str, signature: str, types: str) -> Cases:
     choices = sum(word in CHOICES for word in signature.split())
-    tolerance = (1e-12 if types[0] in "DZ" else 1e-5) if INEXACT.search(name) else 0
     for variant in range(2 + 2 * choices + 8 * ("rot" in name)):
         is_large = variant == 1 and not re.search("sv_|trsm|getr", name)  # large solves are ill-conditioned
         full_name = name + "_64" * (variant % 3 == 2 and not NO_WIDE_FORM.search(name))
         run = partial(_run, full_name, signature, types, LARGE if is_large else SMALL, variant)
-        yield Case(f"{types[0]} {full_name} {types} {variant}", run, tolerance)
+        yield Case(f"{types[0]} {full_name} {types} {variant}", run, tolerance_of(name, types[0]))
+
+
+def tolerance_of(name: str, letter: str) -> float:
+    return (1e-12 if letter in "DZ" else 1e-5) if INEXACT.search(name) else 0
 
 
 def _run(name: str, signature: str, types: str, sizes: dict[str, int], variant: int) -> list[Any]:
+    arguments, outputs = draw_arguments(name, signature, types, sizes, variant)
+    must("cublasSetPointerMode_v2", handle(), variant % 2)
+    return [call(f"cublas{name}", handle(), *arguments), *contents(*outputs)]
+
+
+def draw_arguments(
+    name: str, signature: str, types: str, sizes: dict[str, int], variant: int
+) -> tuple[list[Any], list[Any]]:
+    """Also gives the memory that they point to. In an odd variant, scalars are in device memory."""
     random = np.random.RandomState(zlib.crc32(f"{name}{variant}".encode()))
     scalar, factor, result = types[0], types[1], types[2]
-    on_device, batches, stride = variant % 2, 3, max(sizes["ld"], SMALL["ld"]) ** 2
+    on_device, batches, stride = variant % 2, 3, sizes["ld"] ** 2
     known = {"batches": batches, "stride": stride, "type:A": TYPES[factor][0], "type:C": TYPES[result][0]} | sizes
     arguments: list[Any] = []
     outputs: list[Any] = []
@@ -143,9 +172,7 @@ def _run(name: str, signature: str, types: str, sizes: dict[str, int], variant: 
             content = _scalars(random, word, result if word == "result" else scalar)
             outputs.append(value := OnDevice(content) if on_device and word != "status" else content)
         arguments.append(value)
-    must("cublasSetPointerMode_v2", handle(), on_device)
-    status = call(f"cublas{name}", sizes.get("handle", handle()), *arguments)
-    return [status, *(each.read() if isinstance(each, OnDevice) else each for each in outputs)]
+    return arguments, outputs
 
 
 def _scalars(random: np.random.RandomState, word: str, letter: str) -> Any:

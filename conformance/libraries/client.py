@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-FILES = {"cublasLt": 13, "cublas": 13, "cufft": 12, "curand": 10, "cuda": 13}
+FILES = {
+    "cublasLt": "libcublasLt.so.13",
+    "cublas": "libcublas.so.13",
+    "cufft": "libcufft.so.12",
+    "curand": "libcurand.so.10",
+    "cuda": "libcudart.so.13",
+    "nvml": "libnvidia-ml.so.1",
+}
 DEFAULT_DIRECTION = 4
 # A type's cudaDataType and its NumPy type. NumPy's lack of a type shows as an unsigned one.
 TYPES = {
@@ -37,7 +44,7 @@ Cases: TypeAlias = Iterator[Case]
 
 @cache
 def _library(prefix: str) -> ctypes.CDLL:
-    return ctypes.CDLL(f"lib{'cudart' if prefix == 'cuda' else prefix}.so.{FILES[prefix]}")
+    return ctypes.CDLL(FILES[prefix])
 
 
 def function(name: str) -> Any:
@@ -65,6 +72,28 @@ def _argument(value: Any) -> Any:
     return ctypes.c_uint64(value.ctypes.data if isinstance(value, np.ndarray) else int(value))
 
 
+def answer_to(name: str, *arguments: Any) -> list[Any]:
+    return [call(name, *arguments)]
+
+
+@cache
+def side_stream() -> int:
+    return created("cudaStreamCreate")
+
+
+def captured(work: Callable[[], Any], look: Callable[[], list[Any]]) -> list[Any]:
+    """Captures what `work` puts on the side stream. It looks before the graph runs, and after each of two runs."""
+    must("cudaStreamBeginCapture", side_stream(), 0)
+    outcome = work()
+    if status := call("cudaStreamEndCapture", side_stream(), graph := np.zeros(1, "u8")):
+        return [outcome, status]
+    answers, runnable = [outcome, status, *look()], created("cudaGraphInstantiate", graph[0], 0)
+    for _ in range(2):
+        must("cudaGraphLaunch", runnable, side_stream())
+        answers += look()
+    return answers
+
+
 class OnDevice:
     def __init__(self, content: Array) -> None:
         self.content = np.ascontiguousarray(content)
@@ -77,6 +106,10 @@ class OnDevice:
     def read(self) -> Array:
         must("cudaMemcpy", result := np.empty_like(self.content), self.address, result.nbytes, DEFAULT_DIRECTION)
         return (result.astype("u4") << 16).view("f4") if result.dtype == "u2" else result
+
+
+def contents(*arrays: Array | OnDevice) -> list[Any]:
+    return [each.read() if isinstance(each, OnDevice) else each.copy() for each in arrays]
 
 
 def small_numbers(random: np.random.RandomState, letter: str, count: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import TYPES, Array, Case, Cases, OnDevice, call, created, must, stored
+from conformance.libraries.client import TYPES, Array, Case, Cases, OnDevice, answer_to, call, created, must, stored
 
 # A transform's cufftType, and the letters of its input and output.
 KINDS = {
@@ -39,12 +39,8 @@ def cases() -> Cases:
         )
     yield Case("C half precision", _half, 5e-3)
     for number, (suffix, *arguments) in enumerate(WRONG_PLANS):
-        yield Case(f"C wrong plan {number}", partial(_status, f"cufftPlan{suffix}", np.zeros(1, "i4"), *arguments))
+        yield Case(f"C wrong plan {number}", partial(answer_to, f"cufftPlan{suffix}", np.zeros(1, "i4"), *arguments))
     yield Case("C wrong uses", _wrong_uses)
-
-
-def _status(*arguments: Any) -> list[Any]:
-    return [call(*arguments)]
 
 
 def _places(shape: tuple[int, ...], room: Any, step: int, batch_step: int, batches: int) -> Array:

@@ -54,15 +54,15 @@ def cases() -> Cases:
         yield Case(f"S unread operands {alpha} {beta}", partial(_unread, alpha, beta))
 
 
-def _set(kind: str, descriptor: int, number: int, value: int, dtype: str = "i4") -> None:
+def set_attribute(kind: str, descriptor: int, number: int, value: int, dtype: str = "i4") -> None:
     must(f"cublasLt{kind}SetAttribute", descriptor, number, content := np.array([value], dtype), content.nbytes)
 
 
-def _layout(letter: str, rows: int, columns: int, by_rows: int = 0, batches: int = 1) -> int:
+def layout_of(letter: str, rows: int, columns: int, by_rows: int = 0, batches: int = 1) -> int:
     layout = created("cublasLtMatrixLayoutCreate", TYPES[letter][0], rows, columns, LEADING)
-    _set("MatrixLayout", layout, ORDER, by_rows)
-    _set("MatrixLayout", layout, BATCHES, batches)
-    _set("MatrixLayout", layout, LAYOUT_BATCH_STEP, BATCH_STEP, "i8")
+    set_attribute("MatrixLayout", layout, ORDER, by_rows)
+    set_attribute("MatrixLayout", layout, BATCHES, batches)
+    set_attribute("MatrixLayout", layout, LAYOUT_BATCH_STEP, BATCH_STEP, "i8")
     return layout
 
 
@@ -81,18 +81,18 @@ def _multiply(
     letters = factor, factor, result, result, result, result
     a, b, c, d, bias, auxiliary = (OnDevice(small_numbers(random, letter, 3 * BATCH_STEP)) for letter in letters)
     shapes = (K, M) if on_a else (M, K), (N, K) if on_b else (K + wrong_depth, N), (M, N), (M, N)
-    layouts = [_layout(letter, *shape, **storage) for letter, shape in zip(letters, shapes, strict=False)]
+    layouts = [layout_of(letter, *shape, **storage) for letter, shape in zip(letters, shapes, strict=False)]
     how = created("cublasLtMatmulDescCreate", COMPUTE_TYPES[scalar], TYPES[scalar][0])
     for number, value in {POINTER_MODE: pointer_mode, ON_A: on_a, ON_B: on_b, EPILOGUE: epilogue}.items():
-        _set("MatmulDesc", how, number, value)
+        set_attribute("MatmulDesc", how, number, value)
     pointers: dict[int, Any] = {BIAS: bias} if epilogue & 4 else {}
     pointers |= {AUXILIARY: auxiliary, AUXILIARY_LEADING: LEADING} if epilogue & 128 else {}
     if factor == "E4M3":
         pointers |= {A_SCALE: OnDevice(stored(0.5, "S")), B_SCALE: OnDevice(stored(4, "S"))}
     for number, pointer in pointers.items():
-        _set("MatmulDesc", how, number, int(pointer), "u8")
+        set_attribute("MatmulDesc", how, number, int(pointer), "u8")
     preference = created("cublasLtMatmulPreferenceCreate")
-    _set("MatmulPreference", preference, 1, WORKSPACE_BYTES, "u8")
+    set_attribute("MatmulPreference", preference, 1, WORKSPACE_BYTES, "u8")
     algorithm, found = np.zeros(96, "u1"), np.zeros(1, "i4")
     if status := call("cublasLtMatmulAlgoGetHeuristic", handle(), how, *layouts, preference, 1, algorithm, found):
         return [status]
@@ -109,9 +109,9 @@ def _transform() -> list[Any]:
     random = np.random.RandomState(2)
     a, b, c = (OnDevice(small_numbers(random, letter, BATCH_STEP)) for letter in "SSH")
     how = created("cublasLtMatrixTransformDescCreate", 0)
-    _set("MatrixTransformDesc", how, 2, 1)
-    operands = stored(2, "S"), a, _layout("S", N, M), stored(-1, "S"), b, _layout("S", M, N, by_rows=1)
-    return [call("cublasLtMatrixTransform", handle(), how, *operands, c, _layout("H", M, N), 0), c.read()]
+    set_attribute("MatrixTransformDesc", how, 2, 1)
+    operands = stored(2, "S"), a, layout_of("S", N, M), stored(-1, "S"), b, layout_of("S", M, N, by_rows=1)
+    return [call("cublasLtMatrixTransform", handle(), how, *operands, c, layout_of("H", M, N), 0), c.read()]
 
 
 def _attributes() -> list[Any]:

@@ -6,11 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import Case, Cases, OnDevice, call, created, must
+from conformance.libraries.client import (
+    Case,
+    Cases,
+    OnDevice,
+    answer_to,
+    call,
+    captured,
+    contents,
+    created,
+    must,
+    side_stream,
+)
 
 GENERATORS = {"xorwow": (101, 4096), "philox": (161, 4 * 65536)}  # its curandRngType, and the values in one round
 SINGLE = ["", "Uniform", "Normal", "LogNormal"]
 DOUBLE = [f"{name}Double" for name in SINGLE[1:]]
+WRONG_CALLS: list[tuple[Any, ...]] = [
+    ("CreateGenerator", 0, 101),
+    ("CreateGeneratorHost", 0, 101),
+    ("CreateGenerator", np.zeros(1), 0),
+    ("DestroyGenerator", 0),
+    ("SetStream", 0, 0),
+    ("SetGeneratorOffset", 0, 0),
+    ("SetGeneratorOrdering", 0, 101),
+    ("GenerateSeeds", 0),
+    ("GetVersion", 0),
+    ("GetProperty", 0, 0),
+    ("GetProperty", 3, np.zeros(1)),
+]
 
 
 def cases() -> Cases:
@@ -34,6 +58,25 @@ def cases() -> Cases:
             yield Case(f"{_letter(name)} {generator} {name} ordered {ordering}", run)
         yield Case(f"S {generator} restarts", partial(_restarts, code))
         yield Case(f"S {generator} wrong calls", partial(_wrong_calls, code))
+        for on_host, is_seeded in product([False, True], repeat=2):
+            yield Case(f"S {generator} captured {on_host=} {is_seeded=}", partial(_captured, code, on_host, is_seeded))
+        yield Case(f"S {generator} seeded anew in a capture", partial(_captured, code, False, True, seed=5))
+        for on_host, name, count in product([False, True], ["", "Normal", "UniformDouble"], [0, 4]):
+            yield Case(
+                f"S {generator} {count} {name} to null {on_host=}", partial(_to_null, code, on_host, name, count)
+            )
+        for on_host in False, True:
+            yield Case(f"S {generator} orderings {on_host=}", partial(_orderings, code, on_host))
+        for name in SINGLE + DOUBLE:
+            draws = [("", 5), (name, 2 * period + 6), ("Uniform", 3), (name, 10), ("", 9)]
+            run = partial(_run, code, draws, period - 2, on_host=True)
+            yield Case(f"{_letter(name)} {generator} {name} among others on host", run, 1e-5 * ("Normal" in name))
+            yield Case(f"{_letter(name)} {generator} {name} barely aligned", partial(_barely_aligned, code, name))
+    for name, *arguments in WRONG_CALLS:
+        yield Case(
+            f"S curand{name} {[each for each in arguments if isinstance(each, int)]}",
+            partial(answer_to, f"curand{name}", *arguments),
+        )
 
 
 def _letter(name: str) -> str:
@@ -51,7 +94,7 @@ def _draw(generator: int, name: str, count: int, on_host: bool = False) -> list[
 def _run(
     code: int, draws: list[tuple[str, int]], offset: int = 0, ordering: int = 0, on_host: bool = False
 ) -> list[Any]:
-    generator = created("curandCreateGenerator" + "Host" * on_host, code)
+    generator = _new(code, on_host)
     must("curandSetPseudoRandomGeneratorSeed", generator, 0x1234_5678_9ABC_DEF0)
     must("curandSetGeneratorOffset", generator, offset)
     if ordering:
@@ -84,3 +127,31 @@ def _wrong_calls(code: int) -> list[Any]:
         call("curandGenerate", 0, 0, 4),
         call("curandSetPseudoRandomGeneratorSeed", 0, 4),
     ]
+
+
+def _new(code: int, on_host: bool) -> int:
+    return created("curandCreateGenerator" + "Host" * on_host, code)
+
+
+def _captured(code: int, on_host: bool, is_seeded: bool, seed: int = 0) -> list[Any]:
+    generator, values = _new(code, on_host), np.zeros(8, "u4") if on_host else OnDevice(np.zeros(8, "u4"))
+    answers = [call("curandSetStream", generator, side_stream())]
+    if is_seeded:
+        must("curandGenerateSeeds", generator)
+    must("curandSetPseudoRandomGeneratorSeed", generator, seed)
+    return answers + captured(lambda: call("curandGenerate", generator, values, 8), lambda: contents(values))
+
+
+def _to_null(code: int, on_host: bool, name: str, count: int) -> list[Any]:
+    return answer_to(f"curandGenerate{name}", _new(code, on_host), 0, count, np.float32(0), np.float32(1))
+
+
+def _orderings(code: int, on_host: bool) -> list[Any]:
+    return [call("curandSetGeneratorOrdering", _new(code, on_host), ordering) for ordering in (0, 99, 105, 200, 201)]
+
+
+def _barely_aligned(code: int, name: str) -> list[Any]:
+    kind = np.float64 if name in DOUBLE else np.float32
+    values = OnDevice(np.zeros(12, kind if name else "u4"))
+    start = values.address + values.content.itemsize
+    return [call(f"curandGenerate{name}", _new(code, False), start, 10, kind(0.3), kind(-1.7)), values.read()]

@@ -1,6 +1,7 @@
 """Small programs that use the libraries. The first argument names one, and each prints its outcome."""
 
 import ctypes
+import os
 import sys
 from random import Random
 
@@ -91,6 +92,32 @@ def restarts():
             must(f"curand{name}", generator, *arguments)
         must("curandGenerate", generator, values, len(values))
         print(*values)
+
+
+def no_device():
+    """What needs no device works with none, and the rest fails with each library's own status."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    generator, room = created("curandCreateGeneratorHost", 100), np.zeros(4)
+    print(
+        call("curandGenerateUniformDouble", generator, room, 4),
+        call("cublasGetProperty", 0, room),
+        call("cublasLtMatmulDescCreate", room, 68, 0),
+        call("cufftGetVersion", room),
+        call("cublasCreate_v2", room),
+        call("cublasLtCreate", room),
+        call("cublasSetVector", 1, 4, room, 1, room, 1),
+        call("cufftCreate", room),
+        call("cufftPlan1d", room, 8, 0x29, 1),
+        call("cufftEstimate1d", 8, 0x29, 1, room),
+        call("curandCreateGenerator", room, 100),
+    )
+
+
+def management_in_a_child():
+    print(call("nvmlDeviceGetCount_v2", np.zeros(1)), call("nvmlInit_v2"), end=" ", flush=True)
+    if not os.fork():
+        os._exit(call("nvmlDeviceGetCount_v2", np.zeros(1)))
+    print(os.wait()[1])
 
 
 def unsupported():

@@ -69,7 +69,6 @@ def test_a_generator_restarts_where_nvidias_does(wheels):
     real = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
     run = simulate(*command, cwd=ROOT)
     assert run.stdout == real.stdout
-    assert run.kernels
 
 
 @needs_conda

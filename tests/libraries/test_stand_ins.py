@@ -59,6 +59,15 @@ def test_each_row_may_have_its_own_alpha_and_beta(isa):
     assert scenario("scalar_for_each_row", isa=isa).stdout == "0.0 17.0 34.0\n"
 
 
+def test_with_no_visible_device_each_call_answers_as_on_an_h100():
+    run = scenario("no_device")
+    assert (run.stdout, run.status, run.kernels) == ("0 0 0 0 1 1 11 5 5 5 203\n", 0, [])
+
+
+def test_a_forked_child_may_rely_on_its_parents_start_of_nvml():
+    assert scenario("management_in_a_child").stdout == "1 0 0\n"
+
+
 def test_an_unsupported_call_names_itself_and_fails_the_run():
     run = scenario("unsupported")
     assert run.stdout == "15 15 16 103 103\n"

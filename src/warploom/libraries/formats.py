@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from warploom.device.status import Status, require
 from warploom.libraries.stand_in import unsupported
 from warploom.memory.arena import DeviceMemory
+from warploom.memory.layout import ARENA_BASE
 
 Array: TypeAlias = NDArray[Any]
 
@@ -57,21 +59,37 @@ C32, C64, C16, CBF16, CI8 = (
 )
 FORMATS = {each.code: each for each in (F32, F64, I32, F16, BF16, I8, I64, E4M3, E5M2, C32, C64, C16, CBF16, CI8)}
 EIGHT_BIT_FLOATS = E4M3, E5M2  # only kernels read these
+_BLOCK_SCALED_CODES = range(30, 34)  # floats of 4 and 6 bits, and their scales
 
 
 def format_of(code: int) -> Format:
-    if code not in FORMATS:
+    if code in _BLOCK_SCALED_CODES:
         raise unsupported(f"data type {code}")
+    require(code in FORMATS, f"no routine takes data type {code}", Status.NOT_SUPPORTED)
     return FORMATS[code]
 
 
 def strided(memory: DeviceMemory, address: int, kind: Format, shape: Sequence[int], steps: Sequence[int]) -> Array:
     """A writable view, whose last axis is the parts of a number. Steps count elements, and may be negative."""
-    strides = [step * kind.size for step in steps]
-    reaches = [(count - 1) * stride for count, stride in zip(shape, strides, strict=True)]
-    before = -sum(reach for reach in reaches if reach < 0)
-    content = memory.view(address - before, sum(map(abs, reaches)) + kind.size)
-    return np.ndarray((*shape, 1 + kind.is_complex), kind.dtype, content, before, (*strides, kind.real.size))
+    strides = [step * kind.size * (count > 1) for count, step in zip(shape, steps, strict=True)]
+    _check_mapped(memory, address, kind.size, sorted(zip(strides, shape, strict=True), key=lambda axis: abs(axis[0])))
+    parts, start = (*shape, 1 + kind.is_complex), address - ARENA_BASE
+    return np.ndarray(parts, kind.dtype, memory.pages.bytes, start, (*strides, kind.real.size))
+
+
+def _check_mapped(memory: DeviceMemory, address: int, size: int, axes: list[tuple[int, int]]) -> None:
+    """Faults unless every element is in mapped memory. The gaps need not be: a stride may lead to another allocation.
+
+    Each axis is a stride and a count, and the last has the longest stride.
+    """
+    reaches = [stride * (count - 1) for stride, count in axes]
+    low, span = address + sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + size
+    if span == size:
+        memory.view(address, size)
+    elif low + span > memory.extent(low)[1]:
+        stride, count = axes[-1]
+        for index in range(count):
+            _check_mapped(memory, address + index * stride, size, axes[:-1])
 
 
 def decode(parts: Array, kind: Format) -> Array:

@@ -48,6 +48,7 @@ class Owner:
 class Queue:
     def __init__(self, caller: Caller, owner: Owner) -> None:
         self.thread, self.name = caller
+        self.thread.process.initialise()
         self.device = self.thread.device
         self.stream = self.thread.stream(owner.stream)
         self._owner = owner

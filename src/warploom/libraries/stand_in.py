@@ -1,6 +1,7 @@
 """Declares a library's calls, and turns what goes wrong in them into that library's status codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +18,15 @@ class Caller(NamedTuple):
     name: str  # of the call
 
 
+@contextmanager
+def refusing_with(status: int) -> Iterator[None]:
+    """For a step whose every failure has one status."""
+    try:
+        yield
+    except DeviceError as error:
+        raise RefusalError(status) from error
+
+
 class RefusalError(Exception):
     """A call that NVIDIA's library refuses too, with a status that CUDA has no word for."""
 
@@ -31,7 +41,7 @@ class StandIn:
     calls: dict[str, tuple[Handler, Sequence[Argument]]] = field(default_factory=dict)
 
     def api(self, *names: str) -> Callable[[F], F]:
-        """Like CUDA's `api`, but the function gets a `Caller` first."""
+        """Like CUDA's `api`, but the function gets a `Caller` first, and CUDA may not be initialised yet."""
 
         def register(handler: F) -> F:
             self.calls |= dict.fromkeys(names, (handler, arguments_of(handler)))
@@ -56,7 +66,6 @@ class StandIn:
     def _run(self, name: str, handler: Handler, converters: list[Any], thread: Thread, *values: Any) -> int | None:
         thread.in_driver = False  # the libraries are clients of the runtime
         try:
-            thread.process.initialise()
             pairs = zip(converters, values, strict=True)
             return handler(Caller(thread, name), *(convert(thread, x) if convert else x for convert, x in pairs))
         except RefusalError as refusal:

@@ -1,20 +1,30 @@
 """cuBLAS's handles, settings and copies. Importing this declares its routines too."""
 
+from contextlib import suppress
+
 from warploom.cuda import regions
 from warploom.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
 from warploom.cuda.declarations import argument_in, arguments_of
 from warploom.cuda.headers import TOOLKIT_VERSION
-from warploom.device.status import DeviceError, require
+from warploom.device.status import DeviceError, Status, require
 from warploom.device.transfers import Extent, Region
 from warploom.libraries.blas import gemm, matrix_matrix, matrix_vector, rotations, vectors  # noqa: F401
-from warploom.libraries.blas.session import STAND_IN, BlasHandle, Count, Handle, Index, choice, in_both_widths
-from warploom.libraries.stand_in import Caller, RefusalError
+from warploom.libraries.blas.session import (
+    MAPPING_ERROR,
+    NOT_INITIALIZED,
+    STAND_IN,
+    BlasHandle,
+    Count,
+    Handle,
+    Index,
+    choice,
+    in_both_widths,
+)
+from warploom.libraries.stand_in import Caller, RefusalError, refusing_with
 
 __all__ = ["STAND_IN"]
 api = STAND_IN.api
 
-MAPPING_ERROR = 11
-WORKSPACE_ALIGNMENT = 256
 _STATUSES = {
     0: ("SUCCESS", "success"),
     1: ("NOT_INITIALIZED", "the library was not initialized"),
@@ -31,13 +41,24 @@ _STATUSES = {
 
 @api("cublasCreate_v2", "cublasLtCreate")
 def create(caller: Caller, result: WordOut) -> None:
-    caller.thread.device.scheduler.check()
+    with refusing_with(NOT_INITIALIZED):
+        caller.thread.process.initialise()
+        caller.thread.device.scheduler.check()
+        if "Lt" not in caller.name:  # NVIDIA's allocates its workspace now
+            caller.thread.forbid_during_capture()
     result.set_handle(Handle())
 
 
-@api("cublasDestroy_v2", "cublasLtDestroy")
+@api("cublasDestroy_v2")
 def destroy(caller: Caller, handle: BlasHandle) -> None:
+    with suppress(DeviceError):  # NVIDIA's frees its workspace, which spoils a capture
+        caller.thread.forbid_during_capture()
     handle.destroy(caller.thread)
+
+
+@api("cublasLtDestroy")
+def destroy_light(caller: Caller, handle: Pointer) -> None:
+    caller.thread.handles.get(handle, Handle, Status.INVALID_VALUE).destroy(caller.thread)
 
 
 @api("cublasLtGetVersion")
@@ -79,11 +100,12 @@ def get_stream(caller: Caller, handle: BlasHandle, result: WordOut) -> None:
 @api("cublasSetWorkspace_v2")
 def set_workspace(caller: Caller, handle: BlasHandle, address: Pointer, size: Size) -> None:
     """The stand-in keeps its own."""
-    require(address % WORKSPACE_ALIGNMENT == 0, "the workspace is misaligned")
 
 
 def _declare_setting(name: str, field: str, values: int) -> None:
     def change(caller: Caller, handle: Handle, value: int) -> None:
+        sms = caller.thread.process.settings.gpu.sm.count
+        require(field != "sm_count_target" or value <= sms, f"the GPU has only {sms} SMs")
         setattr(handle, field, value)
 
     @api(f"cublasGet{name}")
@@ -115,16 +137,17 @@ def copy_matrix(
     thread, is_async = caller.thread, "Async" in caller.name
     direction = regions.Direction.HOST_TO_DEVICE if "Set" in caller.name else regions.Direction.DEVICE_TO_HOST
     ends = Region(target, target_leading * size), Region(source, source_leading * size)
-    try:
+    with refusing_with(MAPPING_ERROR):
+        thread.process.initialise()
         copy = regions.copy(thread, *ends, Extent(rows * size, columns), direction)
         thread.stream(stream if is_async else 0).copy(copy, wait=not is_async)
-    except DeviceError as error:
-        raise RefusalError(MAPPING_ERROR) from error
 
 
 def copy_vector(
-    caller: Caller, n: Count, size: Index, x: Pointer, incx: Index, y: Pointer, incy: Index, stream: Pointer
+    caller: Caller, n: Index, size: Index, x: Pointer, incx: Index, y: Pointer, incy: Index, stream: Pointer
 ) -> None:
+    if n < 0:
+        raise RefusalError(MAPPING_ERROR)
     copy_matrix(caller, 1, n, size, x, incx, y, incy, stream)
 
 

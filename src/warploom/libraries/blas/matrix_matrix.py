@@ -1,6 +1,6 @@
 """The rest of level 3, and cuBLAS's extensions to it."""
 
-from warploom.cuda.arguments import Pointer
+from warploom.cuda.arguments import Int, IntOut, Pointer
 from warploom.device.status import require
 from warploom.libraries.blas.operands import ADJOINT, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Trait, vector
 from warploom.libraries.blas.products import WARP
@@ -115,9 +115,10 @@ def add(
     ldc: Index,
 ) -> None:
     for address, leading, operation in (a, lda, on_a), (b, ldb, on_b):
-        require(address != c or (leading, operation) == (ldc, PLAIN), "a sum in place cannot move elements")
+        require(address != c or not c or (leading, operation) == (ldc, PLAIN), "a sum in place cannot move elements")
     left, right = blas.matrix(a, lda, m, n, on_a), blas.matrix(b, ldb, m, n, on_b)
-    blas.add(blas.matrix(c, ldc, m), m, n, blas.scalar(alpha), left, blas.scalar(beta), right)
+    first, second = (blas.scalar(each) if each else ZERO for each in (alpha, beta))
+    blas.add(blas.matrix(c, ldc, m), m, n, first, left, second, right)
 
 
 @routine("{T}dgmm")
@@ -140,8 +141,10 @@ def multiply_diagonal(
 
 @routine("{T}getrfBatched")
 def factor(blas: Blas, n: Count, a: Pointer, lda: Index, pivots: Pointer, singular_at: Pointer, batches: Count) -> None:
+    if n == 0:  # then lda is not checked
+        return
     matrices = blas.matrix(a, lda, n)
-    if n and batches:
+    if batches:
         blas.launch(
             blas.source, "factor_lu", blas.blocks_for(batches * WARP), matrices, pivots, singular_at, n, batches
         )
@@ -150,20 +153,23 @@ def factor(blas: Blas, n: Count, a: Pointer, lda: Index, pivots: Pointer, singul
 @routine("{T}getrsBatched")
 def solve_factored(
     blas: Blas,
-    operation: Operation,
-    n: Count,
-    columns: Count,
+    operation: Int,
+    n: Index,
+    columns: Index,
     a: Pointer,
     lda: Index,
     pivots: Pointer,
     b: Pointer,
     ldb: Index,
-    bad_argument: Pointer,
+    bad_argument: IntOut,
     batches: Count,
 ) -> None:
+    by_place = {1: PLAIN <= operation <= ADJOINT, 2: n >= 0, 3: columns >= 0, 5: lda >= max(1, n), 8: ldb >= max(1, n)}
+    wrong = next((place for place, is_valid in by_place.items() if not is_valid), 0)
+    bad_argument.set(-wrong)
+    require(not wrong, f"argument {wrong} is invalid")
     factors, result = blas.matrix(a, lda, n).batched(), blas.matrix(b, ldb, n).batched()
     triangles = [factors.triangle(upper=False).having(Trait.UNIT_DIAGONAL), factors.triangle(upper=True)]
-    blas.thread.write_array(bad_argument, [0], "i")
     if operation == PLAIN:
         _exchange_rows(blas, result, pivots, False, n, columns, batches)
     for triangle in triangles if operation == PLAIN else reversed(triangles):

@@ -43,6 +43,8 @@ def multiply_general(
     y: Pointer,
     incy: Step,
 ) -> None:
+    if kl is None and m == 0:  # then lda is not checked
+        return
     matrix = (blas.matrix(a, lda, m) if kl is None else _banded(blas, a, lda, kl, ku)).under(operation)
     rows, depth = (m, n) if operation == PLAIN else (n, m)
     if depth:
@@ -74,6 +76,8 @@ def multiply_batch(
     batches: Count,
     types: tuple[Format, Format] | None = None,
 ) -> None:
+    if m == 0:  # then lda is not checked
+        return
     given, made = types or (blas.kind, blas.kind)
     rows, depth = (m, n) if operation == PLAIN else (n, m)
     matrix = blas.matrix(a, lda, m, kind=given).under(operation).batched(stride_a)
@@ -110,6 +114,8 @@ def multiply_symmetric(
     incy: Step,
     traits: Trait = Trait.NONE,
 ) -> None:
+    if k is None and n == 0:  # then lda is not checked
+        return
     matrix = _triangle(blas, a, n, upper, lda, k).having(Trait.MIRRORED | traits)
     source, target = vector(x, blas.kind, n, incx), vector(y, blas.kind, n, incy)
     blas.multiply(n, 1, n, blas.scalar(alpha), matrix, source, blas.scalar(beta), target)

@@ -4,6 +4,7 @@ import struct
 from enum import IntFlag
 from typing import NamedTuple
 
+from warploom.device.status import require
 from warploom.libraries.formats import F32, Format
 
 UNBOUNDED = 1 << 62
@@ -76,10 +77,17 @@ class Scalar(NamedTuple):
     format: Format = F32
     address: int = 0
     step: int = 0  # when each row has its own
+    is_null: bool = False  # which is allowed in a call that has nothing to do
 
     @staticmethod
     def at(address: int, kind: Format, step: int = 0) -> "Scalar":
         return Scalar(1 + 1j, kind, address, step)
+
+    def is_known_as(self, value: int) -> bool:
+        return not self.address and self.value == value
+
+    def check(self) -> None:
+        require(not self.is_null, "a scalar's address is null")
 
     def negated(self) -> "Scalar":
         return self._replace(value=-self.value)
@@ -88,6 +96,7 @@ class Scalar(NamedTuple):
         return self._replace(value=self.value.conjugate()) if wanted else self
 
     def __bytes__(self) -> bytes:
+        self.check()
         return struct.pack("2dQi", self.value.real, self.value.imag, self.address, self.step) + bytes(self.format)
 
 

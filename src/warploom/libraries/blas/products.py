@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warploom.device.status import require
 from warploom.libraries.blas.operands import NOTHING, ONE, Matrix, Scalar, Trait
 from warploom.libraries.compiler import Source
 from warploom.libraries.formats import EIGHT_BIT_FLOATS, I32, Array, Format, decode, encode, strided
@@ -40,11 +41,15 @@ class Product(NamedTuple):
     bias: Matrix = NOTHING
     activation: Activation = Activation.NONE
     before_activation: Matrix = NOTHING  # a second result
-    a_scale: Scalar = ONE
+    a_scale: Scalar = ONE  # only 8-bit floats have scales, and only kernels read those
     b_scale: Scalar = ONE
+    c_scale: Scalar = ONE
 
     def submit(self, queue: Queue) -> None:
         if not (self.rows and self.columns and self.batches):
+            return
+        self._check_addresses()
+        if self._changes_nothing:
             return
         is_plain = not (self.a.traits | self.b.traits | self.d.traits) & Trait.STRUCTURED
         if queue.may_use_host and is_plain and not {self.a.format, self.b.format}.intersection(EIGHT_BIT_FLOATS):
@@ -57,9 +62,24 @@ class Product(NamedTuple):
         blocks = queue.blocks_for(self.rows * self.columns * team)
         queue.launch(source, "multiply_elements", (blocks, height, 1), self, team)
 
+    def _check_addresses(self) -> None:
+        """What a zero multiplies may be null, and a scalar in device memory may turn out to be zero."""
+        for scalar, matrices in (self.alpha, (self.a, self.b) if self.depth else ()), (self.beta, (self.c,)):
+            scalar.check()
+            may_be_zero = scalar.address or scalar.is_known_as(0)
+            require(may_be_zero or all(each.address for each in matrices), "a matrix's address is null")
+        require(self.d.address, "the result's address is null")
+
+    @property
+    def _changes_nothing(self) -> bool:
+        """BLAS then leaves alone even the imaginary parts of a Hermitian diagonal."""
+        has_epilogue = self.bias.address or self.activation or self.c_scale.address
+        return self.alpha.is_known_as(0) and self.beta.is_known_as(1) and self.c == self.d and not has_epilogue
+
     def __bytes__(self) -> bytes:
         matrices = self.a, self.b.transposed(), self.c, self.d, self.bias, self.before_activation
-        operands = b"".join([*map(bytes, matrices), *map(bytes, (self.alpha, self.beta, self.a_scale, self.b_scale))])
+        scalars = self.alpha, self.beta, self.a_scale, self.b_scale, self.c_scale
+        operands = b"".join([*map(bytes, matrices), *map(bytes, scalars)])
         return operands + struct.pack("5q", self.rows, self.columns, self.depth, self.batches, self.activation)
 
     def _compute(self, memory: DeviceMemory) -> None:
@@ -82,10 +102,10 @@ class Product(NamedTuple):
             values = decode(view(matrix, rows, columns), matrix.format)
             return values.conj() if matrix.traits & Trait.CONJUGATED else values
 
-        def factor(scalar: Scalar, length: int = self.rows) -> Array:
+        def factor(scalar: Scalar) -> Array:
             values = np.array([scalar.value])
             if scalar.address:
-                shape = [length if scalar.step else 1]
+                shape = [self.rows if scalar.step else 1]
                 held = decode(strided(memory, scalar.address, scalar.format, shape, [scalar.step]), scalar.format)
                 values = held.real * scalar.value.real + 1j * (held.imag * scalar.value.imag)
             return (values if self.number.is_complex else values.real).astype(self.number.numpy_type)[:, None]
@@ -95,8 +115,6 @@ class Product(NamedTuple):
             a, b = read(self.a, columns=self.depth), read(self.b, rows=self.depth)
             # Doubles hold sums of 8-bit products exactly, and NumPy has no fast product of integers.
             result = (a.astype("f8") @ b).astype("i8").astype("i4") if self.number == I32 else a @ b
-            if self.a_scale.address or self.b_scale.address:
-                result *= factor(self.a_scale) * factor(self.b_scale, self.columns).T
             if (alpha != 1).any():
                 result *= alpha
         else:

@@ -1,6 +1,5 @@
 """How a cuBLAS routine is declared, and what it works with."""
 
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -18,14 +17,15 @@ from warploom.libraries.formats import C32, C64, F16, F32, F64, Format, bytes_of
 from warploom.libraries.queue import Owner, Queue
 from warploom.libraries.stand_in import Caller, StandIn
 
+NOT_INITIALIZED, MAPPING_ERROR = 1, 11
 STAND_IN = StandIn(
     version=(13, 0, 2),
     statuses={
-        Status.INVALID_HANDLE: 1,
-        Status.NOT_INITIALIZED: 1,
+        Status.INVALID_HANDLE: NOT_INITIALIZED,
         Status.OUT_OF_MEMORY: 3,
         Status.INVALID_VALUE: 7,
         Status.UNKNOWN: 13,
+        Status.CAPTURE_UNSUPPORTED: 14,
         Status.NOT_SUPPORTED: 15,
     },
 )
@@ -90,19 +90,15 @@ class Blas(Queue):
 
     def scalar(self, address: int, kind: Format | None = None) -> Scalar:
         kind = kind or self.kind
-        require(address, "a scalar's address is null")
+        if not address:
+            return Scalar(0, is_null=True)
         if self.on_device:
             return Scalar.at(address, kind)
         return Scalar(number_in(self.thread.program.read(address, kind.size), kind), kind)
 
-    def read_numbers(self, address: int, kind: Format, count: int = 1) -> list[complex]:
-        content = (self.download if self.on_device else self.thread.program.read)(address, count * kind.size)
-        return [number_in(part, kind) for (part,) in struct.iter_unpack(f"{kind.size}s", content)]
-
-    def write_numbers(self, address: int, kind: Format, *numbers: complex) -> None:
+    def write_number(self, address: int, kind: Format, number: complex) -> None:
         require(address, "the result's address is null")
-        content = b"".join(bytes_of(number, kind) for number in numbers)
-        (self.upload if self.on_device else self.thread.program.write)(address, content)
+        (self.upload if self.on_device else self.thread.program.write)(address, bytes_of(number, kind))
 
     def matrix(
         self,
@@ -138,7 +134,7 @@ class Blas(Queue):
         b: Matrix = NOTHING,
         batches: int = 1,
     ) -> None:
-        if rows > 0 and columns and batches:
+        if min(rows, columns, batches) > 0:
             grid = self.blocks_for(rows * columns), min(batches, MAX_GRID_HEIGHT), 1
             self.launch(self.source, "add_scaled", grid, result, alpha, a, beta, b, rows, columns, batches)
 
@@ -168,7 +164,7 @@ class Blas(Queue):
         self, reduction: Reduction, count: int, x: Matrix, result: int, kind: Format, y: Matrix = NOTHING
     ) -> None:
         if count <= 0 or not result:
-            return self.write_numbers(result, kind, 0)
+            return self.write_number(result, kind, 0)
         source, blocks, partial_bytes = Source("reductions", C64), self.blocks_for(count // 4), 24
         spare = self.scratch(C64.size + blocks * partial_bytes)
         partials, target = spare + C64.size, Matrix(result if self.on_device else spare, kind)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Annotated, Any, TypeAlias
 
-from warploom.cuda.arguments import Argument, Int, IntOut, MaybeWordOut, Out, Pointer, WordOut
+from warploom.cuda.arguments import Argument, Int, IntOut, MaybeIntOut, Out, Pointer, WordOut
 from warploom.cuda.declarations import argument_in
 from warploom.cuda.thread import Thread
 from warploom.device.status import Status, require
@@ -13,9 +13,9 @@ from warploom.libraries.fft.plans import Description, Embedding, Plan
 from warploom.libraries.fft.transform import MAX_RANK
 from warploom.libraries.formats import BF16, C32, C64, F16, F32, F64, FORMATS, Format
 from warploom.libraries.queue import Queue
-from warploom.libraries.stand_in import Caller, RefusalError, StandIn, unsupported
+from warploom.libraries.stand_in import Caller, RefusalError, StandIn, refusing_with, unsupported
 
-INVALID_PLAN, INVALID_TYPE, INVALID_SIZE = 1, 3, 8
+INVALID_PLAN, INVALID_TYPE, INTERNAL_ERROR, INVALID_SIZE = 1, 3, 5, 8
 STAND_IN = StandIn(
     version=(12, 0, 0),
     statuses={Status.OUT_OF_MEMORY: 2, Status.INVALID_VALUE: 4, Status.UNKNOWN: 6, Status.NOT_SUPPORTED: 16},
@@ -23,6 +23,7 @@ STAND_IN = StandIn(
 api = STAND_IN.api
 
 FORWARD, INVERSE = -1, 1
+UNIMPLEMENTED_POLICIES = 1, 2  # for the work area; NVIDIA's library has only the minimal one
 MAX_LENGTH = (1 << 31) - 1
 TYPES = {0x29: (C32, C32), 0x2A: (F32, C32), 0x2C: (C32, F32), 0x69: (C64, C64), 0x6A: (F64, C64), 0x6C: (C64, F64)}
 
@@ -35,6 +36,12 @@ def _plan(thread: Thread, number: int) -> Plan:
     if number not in _plans:
         raise RefusalError(INVALID_PLAN)
     return _plans[number]
+
+
+def _description(plan: Plan) -> Description:
+    if not plan.description:
+        raise RefusalError(INVALID_PLAN)
+    return plan.description
 
 
 PlanHandle: TypeAlias = Annotated[Plan, Argument("i", _plan)]
@@ -51,6 +58,9 @@ def _checked(description: Description) -> Description:
         raise RefusalError(INVALID_SIZE)
     if max(description.sizes) > MAX_LENGTH:
         raise unsupported("a length of 2^31 or more")
+    if description.source.real in (F16, BF16):
+        are_powers = all(size.bit_count() == 1 for size in description.sizes)
+        require(are_powers, "lengths in half precision are powers of two", Status.NOT_SUPPORTED)
     return description
 
 
@@ -67,10 +77,10 @@ def _describe_many(code: str, thread: Thread, rank: int, sizes: int, *rest: int)
 
 
 def _describe_typed(thread: Thread, rank: int, sizes: int, *rest: int) -> Description:
-    source, target = FORMATS.get(rest[3]), FORMATS.get(rest[7])
-    if not (source and target and source.real == target.real and source.real in (F16, BF16, F32, F64)):
+    source, target, work = (FORMATS.get(rest[place]) for place in (3, 7, 9))
+    if not (source and target and work and source.real == target.real == work.real):
         raise RefusalError(INVALID_TYPE)
-    if not (source.is_complex or target.is_complex):
+    if source.real not in (F16, BF16, F32, F64) or not (source.is_complex or target.is_complex):
         raise RefusalError(INVALID_TYPE)
     return _describe_embedded(thread, "q", rank, sizes, [rest[0:3], rest[4:7]], rest[8], (source, target))
 
@@ -84,39 +94,60 @@ def _describe_embedded(
     batches: int,
     types: tuple[Format, Format],
 ) -> Description:
-    """Each layout is the address of its sizes, and its two steps. With no sizes for the input, neither counts."""
+    """Each layout is the address of its sizes, and its two steps. With no sizes, the steps do not count."""
     require(1 <= rank <= MAX_RANK and sizes, "a transform has one to three dimensions")
-    is_advanced = layouts[0][0]
-    require(layouts[1][0] or not is_advanced, "only the input has an advanced layout")
-    embeddings = [Embedding(thread.read_array(at, rank, code), *steps) for at, *steps in layouts if is_advanced]
+    embeddings = [Embedding(thread.read_array(at, rank, code), *steps) for at, *steps in layouts if at]
+    require(len(embeddings) != 1, "only one side has an advanced layout")
+    require(all(min(each.step, each.batch_step) > 0 for each in embeddings), "steps must be positive")
+    if any(size < 0 for each in embeddings for size in each.sizes[1:]):
+        raise RefusalError(INVALID_SIZE)
     return _checked(Description(thread.read_array(sizes, rank, code), batches, *types, *embeddings))
 
 
-def _declare_planning(suffix: str, codes: str, describe: Callable[..., Description], prefix: str = "cufft") -> None:
-    """One way to describe a transform comes in four calls. `codes` are those of its arguments."""
+def _reach_device(thread: Thread, allocates: bool = False) -> None:
+    """Planning needs a device, and NVIDIA's plans allocate memory, which a capture forbids."""
+    with refusing_with(INTERNAL_ERROR):
+        thread.process.initialise()
+        if allocates:
+            thread.forbid_during_capture()
+
+
+def _declare_planning(
+    suffix: str, codes: str, describe: Callable[..., Description], prefix: str = "cufft", last: str = ""
+) -> None:
+    """One way to describe a transform comes in four calls.
+
+    `codes` are those of its arguments, and `last` those that follow the address for the work area's size.
+    """
 
     def plan(caller: Caller, result: Out, *values: int) -> None:
+        _reach_device(caller.thread, allocates=True)
         _add(result, Plan(description=describe(caller.thread, *values)))
 
+    def sized(caller: Caller, values: tuple[Any, ...], allocates: bool = False) -> Description:
+        _reach_device(caller.thread, allocates)
+        description = describe(caller.thread, *values[: len(codes)], *values[len(codes) + 1 :])
+        values[len(codes)].set(0)
+        return description
+
     def estimate(caller: Caller, *values: Any) -> None:
-        describe(caller.thread, *values[:-1])
-        values[-1].set(0)
+        sized(caller, values)
 
     def measure(caller: Caller, handle: Plan, *values: Any) -> None:
-        estimate(caller, *values)
+        sized(caller, values)
 
     def make(caller: Caller, handle: Plan, *values: Any) -> None:
         if handle.description:
             raise RefusalError(INVALID_PLAN)
-        handle.description = describe(caller.thread, *values[:-1])
-        values[-1].set(0)
+        handle.description = sized(caller, values, allocates=True)
 
-    given, work_bytes, handle = [Argument(code) for code in codes], argument_in(MaybeWordOut), argument_in(PlanHandle)
+    given, handle = [Argument(code) for code in codes], argument_in(PlanHandle)
+    with_size = [*given, argument_in(WordOut), *map(Argument, last)]
     STAND_IN.calls |= {
         f"{prefix}Plan{suffix}": (plan, [argument_in(IntOut), *given]),
-        f"{prefix}Estimate{suffix}": (estimate, [*given, work_bytes]),
-        f"{prefix}GetSize{suffix}": (measure, [handle, *given, work_bytes]),
-        f"{prefix}MakePlan{suffix}": (make, [handle, *given, work_bytes]),
+        f"{prefix}Estimate{suffix}": (estimate, with_size),
+        f"{prefix}GetSize{suffix}": (measure, [handle, *with_size]),
+        f"{prefix}MakePlan{suffix}": (make, [handle, *with_size]),
     }
 
 
@@ -125,7 +156,7 @@ _declare_planning("2d", "iii", _describe_box)
 _declare_planning("3d", "iiii", _describe_box)
 _declare_planning("Many", "iQQiiQiiii", partial(_describe_many, "i"))
 _declare_planning("Many64", "iQQqqQqqiq", partial(_describe_many, "q"))
-_declare_planning("Many", "iQQqqiQqqiq", _describe_typed, prefix="cufftXt")
+_declare_planning("Many", "iQQqqiQqqiq", _describe_typed, prefix="cufftXt", last="i")
 
 
 def _add(result: Out, plan: Plan) -> None:
@@ -135,6 +166,7 @@ def _add(result: Out, plan: Plan) -> None:
 
 @api("cufftCreate")
 def create(caller: Caller, result: IntOut) -> None:
+    _reach_device(caller.thread)
     _add(result, Plan())
 
 
@@ -146,12 +178,18 @@ def destroy(caller: Caller, number: Int) -> None:
 
 @api("cufftGetSize")
 def work_bytes(caller: Caller, plan: PlanHandle, result: WordOut) -> None:
+    _description(plan)
     result.set(0)
 
 
-@api("cufftSetWorkArea", "cufftSetAutoAllocation", "cufftXtSetWorkAreaPolicy")
+@api("cufftSetWorkArea", "cufftSetAutoAllocation")
 def arrange_work_area(caller: Caller, plan: PlanHandle) -> None:
     """Any area has room for no bytes."""
+
+
+@api("cufftXtSetWorkAreaPolicy")
+def set_work_area_policy(caller: Caller, plan: PlanHandle, policy: Int) -> int:
+    return INVALID_PLAN if policy in UNIMPLEMENTED_POLICIES or not plan.description else 0
 
 
 @api("cufftSetStream")
@@ -159,22 +197,29 @@ def set_stream(caller: Caller, plan: PlanHandle, stream: Pointer) -> None:
     plan.stream = stream
 
 
-api("cufftGetVersion")(STAND_IN.report_version)
-api("cufftGetProperty")(STAND_IN.report_version_part)
+@api("cufftGetVersion")
+def version(caller: Caller, result: MaybeIntOut) -> None:
+    STAND_IN.report_version(caller, result)
 
 
-_TYPES_BY_NAME = dict(zip(["C2C", "R2C", "C2R", "Z2Z", "D2Z", "Z2D"], TYPES.values(), strict=True))
+@api("cufftGetProperty")
+def version_part(caller: Caller, which: Int, result: IntOut) -> None:
+    with refusing_with(INVALID_TYPE):
+        STAND_IN.report_version_part(caller, which, result)
 
 
-@api("cufftXtExec", *(f"cufftExec{name}" for name in _TYPES_BY_NAME))
+@api("cufftXtExec", "cufftExecC2C", "cufftExecZ2Z")
 def execute(caller: Caller, plan: PlanHandle, source: Pointer, target: Pointer, direction: Int) -> None:
-    """A real transform has no direction among its arguments."""
-    if not (description := plan.description):
-        raise RefusalError(INVALID_PLAN)
-    types = description.source, description.target
-    require(source and target, "the data's address is null")
-    require(types == _TYPES_BY_NAME.get(caller.name[-3:], types), "the plan is for other types", Status.UNKNOWN)
-    if description.source != description.target:
-        direction = INVERSE if description.source.is_complex else FORWARD
-    require(direction in (FORWARD, INVERSE), "there is no such direction")
+    """As in NVIDIA's library, the plan alone says what the types are."""
+    description = _description(plan)
+    is_real, alignment = description.source != description.target, description.source.complex.size
+    directions = [INVERSE if description.source.is_complex else FORWARD] if is_real else [FORWARD, INVERSE]
+    require(direction in directions, "the plan has no such direction")
+    require(source % alignment == target % alignment == 0, "the data is not aligned as complex numbers are")
+    require(source and target, "the data's address is null", Status.UNKNOWN)
     description.transform(source == target).submit(Queue(caller, plan), source, target, direction == INVERSE)
+
+
+@api("cufftExecR2C", "cufftExecD2Z", "cufftExecC2R", "cufftExecZ2D")
+def execute_real(caller: Caller, plan: PlanHandle, source: Pointer, target: Pointer) -> None:
+    execute(caller, plan, source, target, INVERSE if caller.name[-1] in "RD" else FORWARD)

@@ -4,7 +4,7 @@
 struct Product {
     enum Activation : Index { NONE, RELU, GELU };
     Matrix a, b, c, d, bias, before_activation;
-    Scalar alpha, beta, a_scale, b_scale;
+    Scalar alpha, beta, a_scale, b_scale, c_scale;
     Index rows, columns, depth, batches;
     Activation activation;
 };
@@ -27,6 +27,7 @@ __device__ inline void finish(const Product &p, Index batch, Index row, Index co
     if (!p.d.stores(row, column)) return;
     if (p.a_scale.data || p.b_scale.data) sum = sum * p.a_scale.at(row) * p.b_scale.at(column);
     Number value = p.alpha.at(row) * sum, beta = p.beta.at(row);
+    if (p.c_scale.data) beta = beta * p.c_scale.at();
     if (!(beta == number(0))) value = value + beta * p.c.in_batch(batch).at(row, column);
     if (p.bias.data) value = value + p.bias.in_batch(batch).at(row, 0);
     if (p.before_activation.data) p.before_activation.in_batch(batch).set(row, column, value);
@@ -113,11 +114,10 @@ KERNEL(add_scaled)(Matrix result, Scalar alpha, Matrix a, Scalar beta, Matrix b,
 
 // Element by element. Unlike a sum, this multiplies even by zero, which leaves a NaN a NaN.
 KERNEL(scale)(Matrix result, Matrix a, Matrix factors, Scalar alpha, Index rows, Index columns) {
-    bool by_real = !(factors.data ? factors.format : alpha.format).is_complex;
     for (Index item = thread_number(); item < rows * columns; item += thread_count()) {
         Index column = columns == 1 ? 0 : item / rows, row = item - column * rows;
         Number factor = factors.data ? factors.at(row, column) : alpha.at(), x = a.at(row, column);
-        result.set(row, column, by_real ? number(real(factor) * real(x), real(factor) * imaginary(x)) : factor * x);
+        result.set(row, column, factor * x);
     }
 }
 

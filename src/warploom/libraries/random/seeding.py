@@ -14,13 +14,13 @@ WEYL_STEP = 362437
 WORD = (1 << 32) - 1
 
 
-def philox_states(seed: int, offset: int) -> bytes:
+def philox_states(seed: int, offset: int) -> Array:
     """The seed is the key, and no part of the state."""
     rounds, ahead = divmod(offset // PHILOX_GROUP, PHILOX_SEQUENCES)
-    return (rounds + (np.arange(PHILOX_SEQUENCES) < ahead)).astype("u8").tobytes()
+    return np.asarray(rounds + (np.arange(PHILOX_SEQUENCES) < ahead), "u8")
 
 
-def xorwow_states(seed: int, offset: int) -> bytes:
+def xorwow_states(seed: int, offset: int) -> Array:
     low, high = 1099087573 * (seed & WORD ^ 0xAAD26B49), 2591861531 * (seed >> 32 ^ 0xF7DCEFDD)
     words = [123456789 + low, 362436069 ^ low, 521288629 + high, 88675123 ^ high, 5783321 + low]
     states = _bits(np.array([[word & WORD for word in words]], "u4"))
@@ -32,7 +32,7 @@ def xorwow_states(seed: int, offset: int) -> bytes:
         states = np.concatenate([states, _apply(_jump(SEQUENCE_SPACING_BITS + doubling), states)])
     states[:ahead] = _apply(_jump(0), states[:ahead])
     weyl = (6615241 + low + high + steps * WEYL_STEP & WORD) + WEYL_STEP * (np.arange(XORWOW_SEQUENCES) < ahead)
-    return np.column_stack([_words(states), weyl.astype("u4")]).tobytes()
+    return np.column_stack([_words(states), weyl.astype("u4")])
 
 
 @cache
