@@ -16,6 +16,7 @@ from warploom.sass.lifter import LAUNCH_DIRECTIVES
 class TextModule(Module):
     def __init__(self, text: program.Module, device: Device) -> None:
         self.settings = device.settings
+        self.cache_preference = 0
         self._text = LoadedModule(text, device.space.memory)
         self._loaded = {text.isa: self._text}
 
@@ -60,7 +61,7 @@ class TextModule(Module):
 
 class _TextKernel(Kernel):
     def _attribute(self, attribute: Attribute) -> list[memoryview]:
-        return [memoryview(b"")] * (LAUNCH_DIRECTIVES[attribute] in self.module.link(self.name)[0].directives)
+        return [memoryview(b"")] * (LAUNCH_DIRECTIVES.get(attribute) in self.module.link(self.name)[0].directives)
 
     def _dimensions(self, attribute: Attribute) -> program.Dim3 | None:
         sizes = self.module.link(self.name)[0].directives.get(LAUNCH_DIRECTIVES[attribute])
