@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.processes import running
 from warploom.errors import WarploomError
 from warploom.tools import run_tool
 
@@ -20,7 +21,7 @@ def test_a_tools_children_end_with_its_caller(tmp_path, number):
     subprocess.run(["mkfifo", pipe := tmp_path / "pipe"], check=True)
     (scratch := tmp_path / "scratch").mkdir()
     with (
-        subprocess.Popen([sys.executable, "-c", CALLER, pipe, scratch], stderr=subprocess.DEVNULL) as caller,
+        running(sys.executable, "-c", CALLER, pipe, scratch, stderr=subprocess.DEVNULL) as caller,
         pipe.open() as from_child,
     ):
         assert from_child.readline() == "started\n"

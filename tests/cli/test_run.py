@@ -5,10 +5,12 @@ import re
 import select
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from tests.support.processes import running
 from tests.support.programs import WARPLOOM, compile_cuda, simulate
 
 SOURCE = Path(__file__).with_name("scenarios.cu")
@@ -149,10 +151,11 @@ def test_a_bad_command_line_gets_a_message(arguments, status, message):
     assert message in done.stderr and "Traceback" not in done.stderr
 
 
-def start_hanging(scenarios, folder, **keywords):
+@contextmanager
+def hanging(scenarios, folder, **keywords):
     command = [*WARPLOOM, "run", "--mode", "functional", "--stats", "stats.json", scenarios, "hang"]
-    launcher = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, start_new_session=True, **keywords)
-    return launcher, int(launcher.stdout.readline())
+    with running(*command, cwd=folder, stdout=subprocess.PIPE, **keywords) as launcher:
+        yield launcher, int(launcher.stdout.readline())
 
 
 @pytest.mark.parametrize(
@@ -166,8 +169,7 @@ def start_hanging(scenarios, folder, **keywords):
     ],
 )
 def test_the_end_of_any_process_ends_all_and_keeps_the_finished_kernels(scenarios, tmp_path, victim, number, status):
-    launcher, program = start_hanging(scenarios, tmp_path)
-    with launcher:
+    with hanging(scenarios, tmp_path) as (launcher, program):
         children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
         (simulator,) = set(map(int, children)) - {program}
         while (victim, number) == ("launcher", signal.SIGKILL) and not (tmp_path / "stats.json").exists():
@@ -183,12 +185,12 @@ def test_the_end_of_any_process_ends_all_and_keeps_the_finished_kernels(scenario
 
 def test_a_long_kernel_gets_a_progress_bar_that_leaves_the_terminal_as_it_was(scenarios, tmp_path):
     screen, terminal = pty.openpty()
-    launcher, _ = start_hanging(scenarios, tmp_path, stderr=terminal, env={**os.environ, "TERM": "xterm"})
-    with launcher:
+    with hanging(scenarios, tmp_path, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as (launcher, _):
         shown = b""
         while b"; spin" not in shown and len(shown) < 20_000 and select.select([screen], [], [], 60)[0]:
             shown += os.read(screen, 4096)
         launcher.terminate()
+        launcher.wait(60)
     ending = os.read(screen, 1 << 16) if select.select([screen], [], [], 10)[0] else b""
     assert b"1 launches done; spin(int volatile*)" in shown
     assert b"\x1b[r" in ending and b"store(int*, int)" in ending

@@ -4,12 +4,12 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import warploom
+from tests.support.processes import running
 from tests.support.programs import WARPLOOM, workload
 from warploom.errors import InputError
 from warploom.sweep.plan import read_plan
@@ -52,15 +52,6 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-@contextmanager
-def running(*command):
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def test_a_sweep_writes_a_row_for_each_point_and_a_plot_for_each_varied_setting(plan, tmp_path):
     path = plan(
         f'programs = [{{ path = "{workload("mandelbrot")}", name = "=1+$x^$" }}]\n[settings]\nsm.count = [132, 4]'
@@ -77,8 +68,9 @@ def test_a_sweep_writes_a_row_for_each_point_and_a_plot_for_each_varied_setting(
 def test_a_killed_sweep_resumes_and_a_failed_point_does_not_stop_the_rest(plan, tmp_path):
     path = plan('programs = [{ path = "gated", arguments = ["a", "bad", "slow"] }]\n[cluster]\nworkers = 3')
     (tmp_path / "hold-slow").touch()
-    with running(*WARPLOOM, "sweep", path):
+    with running(*WARPLOOM, "sweep", path) as client:
         wait_for(lambda: len(list(tmp_path.glob("study-results/points/*.json"))) == 2 and len(started(tmp_path)) == 3)
+        client.kill()
     (tmp_path / "hold-slow").unlink()
     done, rows = sweep(path)
     assert started(tmp_path) == ["a", "bad", "bad", "slow", "slow"]
