@@ -120,6 +120,19 @@ def management_in_a_child():
     print(os.wait()[1])
 
 
+def forks():
+    def allocate_in_a_child():
+        if not os.fork():
+            os._exit(call("cudaMalloc", room, 4))
+        return os.waitstatus_to_exitcode(os.wait()[1])
+
+    room = np.zeros(1)
+    for name in "cudaDriverGetVersion", "cudaRuntimeGetVersion", "curandGetVersion", "cufftGetVersion":
+        assert call(name, room) == 0
+    print(call("curandCreateGeneratorHost", room, 100), allocate_in_a_child(), end=" ", flush=True)
+    print(call("curandCreateGenerator", room, 100), allocate_in_a_child())
+
+
 def unsupported():
     print(
         call("cublasSgeqrfBatched"),

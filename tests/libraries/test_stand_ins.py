@@ -68,6 +68,10 @@ def test_a_forked_child_may_rely_on_its_parents_start_of_nvml():
     assert scenario("management_in_a_child").stdout == "1 0 0\n"
 
 
+def test_only_calls_that_need_a_device_leave_a_forked_child_without_cuda():
+    assert scenario("forks").stdout == "0 0 0 3\n"
+
+
 def test_an_unsupported_call_names_itself_and_fails_the_run():
     run = scenario("unsupported")
     assert run.stdout == "15 15 16 103 103\n"

@@ -76,8 +76,9 @@ class Connection:
     def command_with(self, kind: Command, address: int, content: bytes) -> None:
         self._commands.append(COMMAND.pack(kind, address, len(content), 0, 0) + content)
 
-    def finish_call(self, result: int) -> None:
-        self._commands.append(COMMAND.pack(Command.RETURN, result, 0, 0, 0))
+    def finish_call(self, result: int, has_initialised_cuda: bool = False) -> None:
+        """The shim must know whether CUDA is initialised, because a child that is forked after that cannot use it."""
+        self._commands.append(COMMAND.pack(Command.RETURN, result, has_initialised_cuda, 0, 0))
         self._flush()
 
     def wait(self) -> int:

@@ -94,7 +94,7 @@ class Simulator:
                     status = _call(entry).run(thread, frame) if entry >= 0 else 0
                 finally:
                     self._reporter.calls -= 1
-                connection.finish_call(status)
+                connection.finish_call(status, self._process.initialised)
 
     def _replay(self, thread: Thread, address: int, count: int) -> None:
         for entry, number, frame in REQUEST.iter_unpack(self._program.read(address, count * REQUEST.size)):

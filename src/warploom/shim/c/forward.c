@@ -84,7 +84,9 @@ static uint64_t obey(int socket) {
         transfer(socket, &c, sizeof c, false);
         struct iovec here = {(void *)c.address, c.size}, there = {(void *)c.offset, c.size};
         switch (c.kind) {
-        case RETURN: return c.address;
+        case RETURN:
+            if (c.size) used_cuda = true;
+            return c.address;
         case ACKNOWLEDGE:
             tell_valgrind_defined(&result, sizeof result);
             transfer(socket, &result, sizeof result, true);
@@ -221,7 +223,6 @@ uint64_t forward(uint32_t entry, const uint64_t *frame) {
     if (entries[entry].handling == POP_CONFIGURATION) return pop_configuration(frame);
     int programs_errno = errno;
     arrive();
-    if (entries[entry].handling == FORWARDED && !starts_with(entries[entry].name, "nvml")) used_cuda = true;
     struct request request = {entry};
     memcpy(request.frame, frame, sizeof request.frame);
     calls_under_way++;
