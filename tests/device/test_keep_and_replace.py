@@ -69,7 +69,8 @@ def test_converted_text_replaces_same_named_kernels_each_in_its_own_unit(tmp_pat
     program, text = two_units(tmp_path / "app"), tmp_path / "app.ptxplus"
     assert main(["convert", str(program), "-o", str(text)]) == 0
     assert_prints(simulate(program, options=["--replace", text]), unit_output(1, 2))
-    text.write_text("// module " + text.read_text().split("// module ")[2])
+    second = "// module " + text.read_text().split("// module ")[2]
+    text.write_text("".join(f"  {line} \r\n" for line in second.splitlines()))  # as an editor may leave it
     outcome = simulate(program, options=["--replace", text])
     assert_prints(outcome, unit_output(1, 2))
     assert [kernel["replaced_from"] for kernel in outcome.kernels] == [None, str(text)]

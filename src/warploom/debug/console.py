@@ -35,9 +35,9 @@ _NEARBY_INSTRUCTIONS = 5
 
 
 def _number(text: str) -> int:
-    if not re.fullmatch(r"0x[0-9a-fA-F]{1,16}|\d{1,20}", text):
+    if not re.fullmatch(r"(?i)0x[0-9a-f]{1,16}|\d{1,20}", text):
         raise InputError(f"{text!r} is not a number")
-    return int(text, 16 if text.startswith("0x") else 10)
+    return int(text, 16 if text.lower().startswith("0x") else 10)
 
 
 def _index(text: str) -> list[int]:
@@ -72,11 +72,11 @@ class Console(Debugger):
         self._stop = stop
         self._say(self._where())
         while (line := self._read()) is not None:
-            name, *words = line.split() or ["#"]
+            name, *words = line.partition("#")[0].split() or [""]
             name = _SHORT.get(name.lower(), name.lower())
             if name in _ACTIONS and not words:
                 return _ACTIONS[name], self._stop
-            if not name.startswith("#"):
+            if name:
                 self._say(self._answer(name, words))
         self.delete()
         return "resume", stop
@@ -125,8 +125,8 @@ class Console(Debugger):
             return str(error)
 
     def _break(self, *words: str) -> str:
-        where, *filters = re.split(r" (block|thread) ", " ".join(words))
-        chosen = {name: _index(text) for name, text in zip(filters[::2], filters[1::2], strict=True)}
+        where, *filters = re.split(r"(?i) (block|thread) ", " ".join(words))
+        chosen = {name.lower(): _index(text) for name, text in zip(filters[::2], filters[1::2], strict=True)}
         return str(self.break_at(where, **chosen))
 
     def _watch(self, place: str, size: str = "4") -> str:

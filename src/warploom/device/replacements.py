@@ -48,7 +48,7 @@ def read_replacements(paths: Sequence[Path]) -> tuple[Replacement, ...]:
         modules = parse_modules(text, str(path))
         if not any(module.kernel_names for module in modules):
             raise InputError(f"{path}: holds no kernel")
-        tags = re.findall(rf"(?m)^{TAG_COMMENT}(\w+)$", text)
+        tags = re.findall(rf"(?m)^[ \t]*{TAG_COMMENT}(\w+)[ \t]*$", text)
         if len(tags) == len(modules):
             modules = [replace(module, tag=tag) for module, tag in zip(modules, tags, strict=True)]
         found += [Replacement(module, None if is_ptxplus(text) else text) for module in modules]
