@@ -4,8 +4,8 @@ import os
 import re
 import select
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,10 +15,24 @@ from warploom.limits import shortage
 MAX_SETTINGS_BYTES = 1 << 20  # for what people write: descriptions, plans, suppressions and policies
 MAX_DATA_BYTES = 1 << 30  # for what tools write: PTX, statistics and lists of traces
 MAX_DEPTH = 32
+SOURCE_SUFFIXES = ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".ptx", ".ptxplus", ".py", ".sh"
 _PIECE_BYTES = 1 << 20
 _WAIT_FOR_WRITER_SECONDS = 2
 # tomllib's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
 _LONG_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+
+
+def names_in(arguments: Iterable[str]) -> set[str]:
+    """The possible file names in a program's arguments, as in `--input=FILE`, `-i./FILE` or `sh -c 'app < FILE'`."""
+    names = set()
+    for word in arguments:
+        names |= {word, word.partition("=")[2], *words_of(word), *re.findall(r"^-\w(.*[./].*)", word)}
+    return names - {""}
+
+
+def words_of(text: str) -> list[str]:
+    """The runs of characters that the names of files and variables are usually made of."""
+    return re.findall(r"[\w./+-]+", text)
 
 
 @contextmanager
@@ -52,6 +66,13 @@ def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:
             pieces.append(piece)
             size += len(piece)
     raise InputError(f"cannot read {path}: it is past the limit of {limit >> 20:,} MiB for such a file")
+
+
+def start_of(path: Path, size: int) -> bytes:
+    """A file's first bytes, to tell its kind by. There are none if it is not a regular file that can be read."""
+    with suppress(InputError), open_input(path) as file:
+        return file.read(size)
+    return b""
 
 
 def read_text(path: Path, limit: int = MAX_DATA_BYTES, errors: str = "strict") -> str:

@@ -23,8 +23,8 @@ def folder(tmp_path):
         shutil.copyfile(RELEASED / name, tmp_path / name)
     shutil.copy(compile_cuda(RELEASED / "program.cu"), tmp_path / "app")
     texts = {
-        "a.cu": '#include "a.h"\nint main() {}\n',
-        "a.h": "// a header\n",
+        "a.cu": '#include "a.inc"\nint main() {}\n',
+        "a.inc": "// a header\n",
         "base.toml": "sm.count = 4\n",
         "gpu.toml": 'extends = "base.toml"\n',
         "known.txt": "# none\n",
@@ -50,9 +50,11 @@ def contents(folder):
     [
         "warploom run --stats app ./app",
         "PATH=$PWD:$PATH warploom run --stats ./app app",
-        "warploom run --report a.h a.cu",
+        "warploom run --report a.inc a.cu",
         "warploom run --trace data ./app --input=data",
         "warploom run --stats data ./app < data",
+        "warploom run --stats data sh -c './app <data'",
+        "warploom run --stats data ./app -i./data",
         "warploom run --gpu gpu.toml --stats base.toml ./app",
         "warploom run --set sm.scheduler=memory_first.py --stats memory_first.py ./app",
         "warploom run --replace program.ptxplus --gpgpusim-stats program.ptxplus ./app",
@@ -68,6 +70,15 @@ def test_an_output_may_not_be_an_input(folder, line):
     done = shell(line, folder)
     assert (done.returncode, done.stdout) == (1, "") and "it is also an input" in done.stderr
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("start", [b"\x7fELF", b"!<arch>\n", b"#!/bin/sh\n", None])
+def test_an_output_may_not_hold_code_that_the_program_might_load(folder, start):
+    if start:
+        (folder / "data").write_bytes(start)
+    before = contents(folder)
+    done = shell(f"warploom run --report {'data' if start else 'a.cu'} ./app", folder)
+    assert done.returncode == 1 and "it holds code" in done.stderr and contents(folder) == before
 
 
 def test_an_output_may_not_have_a_checkpoints_name(folder):

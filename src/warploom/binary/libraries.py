@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from warploom.binary.files import DeviceFile, read_file
 from warploom.binary.modules import ELF_MAGIC
+from warploom.inputs import start_of
 
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 _SYSTEM_FOLDERS = ("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
@@ -61,14 +62,7 @@ def _find(name: str, folders: list[str]) -> Path | None:
             *map(Path, listed),
             *(Path(folder, name) for folder in _SYSTEM_FOLDERS),
         ]
-    return next(filter(_is_loadable, candidates), None)
-
-
-def _is_loadable(path: Path) -> bool:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_ELF_64_BIT)) == _ELF_64_BIT
+    return next((path for path in candidates if start_of(path, len(_ELF_64_BIT)) == _ELF_64_BIT), None)
 
 
 @cache

@@ -1,6 +1,5 @@
 """The device code of a file, as PTXPlus modules."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from warploom.binary.files import read_file
 from warploom.binary.image import Image, ImageKind, module_tag
 from warploom.device.programs import program_of
 from warploom.errors import InputError
+from warploom.inputs import read_text, start_of
 from warploom.program.lazy import with_functions
 from warploom.program.module import Module
 from warploom.sass.lifter import CAPABILITIES
@@ -37,13 +37,10 @@ def convert_file(path: Path, capability: int | None, isa: str, name_part: str = 
 
 
 def _dumped_groups(path: Path) -> list[list[Image]]:
-    if path.is_file() and os.access(path, os.R_OK):  # read_file explains anything else
-        with path.open("rb") as file:
-            start = file.read(_SNIFFED_BYTES)
-        if b"\0" not in start and is_cuobjdump_text(start.decode("utf-8-sig", errors="replace")):
-            images = read_cuobjdump_text(path.read_text("utf-8-sig", errors="replace"), str(path))
-            return list(_group_by_source(images))
-    return []
+    start = start_of(path, _SNIFFED_BYTES)
+    if b"\0" in start or not is_cuobjdump_text(start.decode("utf-8-sig", errors="replace")):
+        return []
+    return list(_group_by_source(read_cuobjdump_text(read_text(path, errors="replace"), str(path))))
 
 
 def _group_by_source(images: list[Image]) -> Iterator[list[Image]]:

@@ -8,11 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from warploom.errors import InputError
 from warploom.files import OutputFile, refuse_overwriting
+from warploom.inputs import SOURCE_SUFFIXES, start_of
 from warploom.results.statistics import Statistics, StatisticsWriter
 from warploom.results.totals import Launch
 
 _PIECE_BYTES = 1 << 20
+_CODE_MAGIC = b"\x7fELF", b"!<arch>", b"#!"  # a program or library, an archive, a script
 
 
 class Writer(Protocol):
@@ -93,7 +96,17 @@ def destinations(
 
         chosen.append(Destination(arguments.gpgpusim_stats, GpgpusimWriter(gpu)))
     refuse_overwriting([each.file for each in chosen], chain(inputs, _read_for_options(arguments, gpu)))
+    for each in chosen:
+        _refuse_code(each.file)
     return chosen
+
+
+def _refuse_code(output: OutputFile) -> None:
+    """A run may load libraries, scripts and sources that its command does not name, so they are told by their kind."""
+    if output.holds_data and (
+        output.path.suffix in SOURCE_SUFFIXES or start_of(output.path, 8).startswith(_CODE_MAGIC)
+    ):
+        raise InputError(f"cannot write to {output.path}: it holds code, so it may be an input; name another output")
 
 
 def _read_for_options(arguments: Namespace, gpu: dict[str, Any]) -> Iterable[Path]:

@@ -20,6 +20,7 @@ from warploom.cli.options import (
 )
 from warploom.errors import InputError
 from warploom.files import make_folder
+from warploom.inputs import names_in
 from warploom.processes import die_of
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
 
 
 def _named_files(command: Sequence[str]) -> Iterator[Path]:
-    """Those that a command may read: its program, and each argument or the value in one such as --input=FILE."""
+    """Those that a command may read: its program, and what its arguments name."""
     if "/" not in command[0]:
         yield from (Path(folder, command[0]) for folder in os.get_exec_path())
-    yield from (Path(name) for word in command for name in (word, word.partition("=")[2]) if name)
+    yield from map(Path, names_in(command))

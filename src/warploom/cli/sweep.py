@@ -9,6 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from warploom.errors import WarploomError
 from warploom.files import OutputFile, make_folder, refuse_overwriting, write_file
+from warploom.inputs import names_in
 from warploom.sizes import count_of
 from warploom.sweep.plan import read_plan
 from warploom.sweep.point import Point
@@ -27,8 +28,9 @@ def main(arguments: Namespace) -> int:
 
     plan = read_plan(arguments.file)
     table = OutputFile(make_folder(plan.output) / "results.csv")
-    named = {each for point in plan.points for each in (*point.files, *map(plan.folder.joinpath, point.words))}
-    refuse_overwriting([table], [arguments.file, *named])
+    read = {path for point in plan.points for path in point.files}
+    named = map(plan.folder.joinpath, names_in({word for point in plan.points for word in point.words}))
+    refuse_overwriting([table], [arguments.file, *read, *named])
     results = finished_results(plan)
     waiting = {point.key: point for point in plan.points if point.key not in results}
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -59,7 +61,6 @@ def main(arguments: Namespace) -> int:
     for name, content in files.items():
         write_file(plan.output / name, content)
     failures = sum(row["failure"] is not None for row in rows)
-    console.print(
-        f"warploom: wrote {', '.join(files)} in {plan.output}" + bool(failures) * f"; {failures} points failed"
-    )
+    ending = f"; {count_of(failures, 'point')} failed" if failures else ""
+    console.print(f"warploom: wrote {', '.join(files)} in {plan.output}{ending}")
     return int(failures > 0)

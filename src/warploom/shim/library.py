@@ -13,6 +13,7 @@ from warploom.cuda.catalogue import catalogue
 from warploom.cuda.headers import RUNTIME_LIBRARY, exported_names
 from warploom.cuda.versions import OLDER_RUNTIMES, OlderRuntime, split_runtime
 from warploom.errors import UnsupportedError, WarploomError
+from warploom.inputs import start_of
 from warploom.libraries import LIBRARIES, Library, exported_calls
 from warploom.toolkit import run_c_compiler
 
@@ -65,11 +66,9 @@ def library_folder() -> Path:
 
 def refuse_static_program(executable: str) -> None:
     """Nothing can be preloaded into a program that does not use the loader."""
-    path = shutil.which(executable)
-    if not (path and os.access(path, os.R_OK)):
+    if not (path := shutil.which(executable)):
         return
-    with open(path, "rb") as file:
-        start = file.read(PAGESIZE)
+    start = start_of(Path(path), PAGESIZE)
     if start.startswith(ELF_MAGIC) and b"/ld-" not in start:  # the loader's path, which spares most runs the import
         from warploom.binary.files import read_file
 
