@@ -179,6 +179,24 @@ def test_a_point_runs_again_when_anything_that_it_reads_changes(plan, tmp_path, 
     assert not is_finished()
 
 
+def test_an_input_that_is_edited_while_its_point_runs_is_told_from_an_old_output(plan, tmp_path):
+    (tmp_path / "gated").write_text(GATED + "date +%N > written.txt\n")
+    path = plan('programs = [{ path = "gated", arguments = "a data.txt" }]')
+    for name in "hold-a", "data.txt", "written.txt":
+        (tmp_path / name).touch()
+    with running(*WARPLOOM, "sweep", path) as client:
+        wait_for(lambda: started(tmp_path))
+        (tmp_path / "data.txt").write_text("edited")
+        (tmp_path / "hold-a").unlink()
+        assert client.wait(120) == 0
+    assert not finished_results(read_plan(path))
+    sweep(path)
+    (tmp_path / "written.txt").unlink()
+    assert finished_results(read_plan(path))
+    (tmp_path / "data.txt").write_text("edited again")
+    assert not finished_results(read_plan(path))
+
+
 @pytest.mark.parametrize(
     "text, message",
     [

@@ -26,8 +26,13 @@ class Point(NamedTuple):
         return {str(path.relative_to(folder) if path.is_relative_to(folder) else path): path for path in paths}
 
 
-def run_point(point: Point, folder: Path, timeout_seconds: float | None, simulator: dict[str, str]) -> dict[str, Any]:
-    """Its `failure` is None if the program succeeded, and then its `statistics` are what --stats writes."""
+def run_point(
+    point: Point, folder: Path, timeout_seconds: float | None, simulator: dict[str, str], likely_inputs: set[str]
+) -> dict[str, Any]:
+    """Its `failure` is None if the program succeeded, and then its `statistics` are what --stats writes.
+
+    A file that changes meanwhile is taken for its output. One of `likely_inputs` also counts as an input then.
+    """
     before = {name: (stamp(path), content_key(path)) for name, path in point.input_files(folder).items()}
     words = ["--quiet", "--threads=1", *point.command]
     try:
@@ -40,9 +45,11 @@ def run_point(point: Point, folder: Path, timeout_seconds: float | None, simulat
         return {"failure": f"exit status {done.returncode}: {last_words}", **output}
     if simulator_identity() != simulator:
         return {"failure": "the worker's warploom differs from the one that began the sweep", **output}
-    # A file that changed during the run is taken for the program's output, unless it is known to be an input.
     after = point.input_files(folder)
-    changed = (name for name, path in after.items() if name not in before or before[name][0] != stamp(path))
+    changed = [name for name, path in after.items() if name not in before or before[name][0] != stamp(path)]
     outputs = [name for name in changed if after[name] not in point.files]
-    inputs = {name: key for name, (_, key) in before.items() if name not in outputs}
+    inputs = {name: key for name, (_, key) in before.items() if name in likely_inputs or name not in outputs}
+    for name in inputs.keys() & changed:
+        if inputs[name] != content_key(after[name]):
+            inputs[name] = "changed while the point ran"  # matches no file, so the next sweep runs the point again
     return {"failure": None, "inputs": inputs, "outputs": outputs, "statistics": json.loads(run.text()), **output}

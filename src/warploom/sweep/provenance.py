@@ -16,11 +16,11 @@ from warploom.binary.modules import ELF_MAGIC
 from warploom.cache import digest
 from warploom.cuda.build_inputs import fingerprint
 from warploom.cuda.headers import toolkit_folder
+from warploom.inputs import SOURCE_SUFFIXES, names_in, start_of, words_of
 from warploom.tools import run_tool
 
 T = TypeVar("T")
 
-_SOURCE_SUFFIXES = ".cu", ".cuh", ".h", ".hpp", ".py", ".sh"
 _SYSTEM_FOLDERS = (
     "/bin/",
     "/dev/",
@@ -34,15 +34,17 @@ _SYSTEM_FOLDERS = (
     "/usr/lib",
 )
 _MAX_SEARCHED_BYTES = 64 << 20
-# Libraries read the first kind, whatever the program names. The second kind differs between one shell and the next.
+# Libraries and tools read these variables, whether or not the program names them.
 _ALWAYS_READ = re.compile(r"(CUDA|CUBLAS|NVCC|OMP)_\w+|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH")
+# These differ from one shell to the next, so counting them would make every point new.
 _PER_SHELL = re.compile(r"_|(OLD)?PWD|SHLVL|TERM|COLUMNS|LINES|DISPLAY|HOSTNAME|TMPDIR|(SSH|SLURM|XDG)_\w+")
 
 
 def simulator_identity() -> dict[str, str]:
     """warploom's version, and a hash of its source as it is on disk now."""
     root = Path(warploom.__file__).parent
-    paths = sorted(path for path in root.rglob("[!.#]*.*[!~]") if path.is_file() and path.parent.name != "__pycache__")
+    visible = root.rglob("[!.#]*.*[!~]")  # editors keep files such as .a.py.swp, #a.py# and a.py~
+    paths = sorted(path for path in visible if path.is_file() and path.parent.name != "__pycache__")
     parts = (part for path in paths for part in (str(path.relative_to(root)), content_key(path)))
     return {"version": warploom.__version__, "source_hash": digest(*parts)}
 
@@ -58,8 +60,7 @@ def environment_key(files: Iterable[Path]) -> str:
 
 def input_files(code: Iterable[Path], arguments: Sequence[str], folder: Path) -> set[Path]:
     """`code`, the files that it or an argument names, and so on through scripts, executables and their libraries."""
-    values = [part for word in arguments for part in (word, word.partition("=")[2], *_split(word)) if part]
-    named = [Path(os.path.normpath(folder / value)) for value in values]
+    named = [Path(os.path.normpath(folder / name)) for name in names_in(arguments)]
     subfolders = (path for path in named if folder in path.parents and os.path.isdir(path))
     waiting, found = [*code, *named, *(each for path in subfolders for each in path.rglob("*"))], set()
     while waiting:
@@ -93,11 +94,7 @@ def _shared_libraries(executable: Path, folder: Path) -> list[str]:
 
 
 def _is_code(path: Path) -> bool:
-    return path.suffix in _SOURCE_SUFFIXES or os.access(path, os.X_OK) or _is_elf(path)
-
-
-def _split(text: str) -> list[str]:
-    return re.findall(r"[\w./+-]+", text)
+    return path.suffix in SOURCE_SUFFIXES or os.access(path, os.X_OK) or _is_elf(path)
 
 
 def stamp(path: Path) -> tuple[int, ...]:
@@ -120,16 +117,8 @@ content_key = _kept_until_written(fingerprint)
 
 @_kept_until_written
 def _words_in(path: Path) -> frozenset[str]:
-    return frozenset(_split(_start_of(path, _MAX_SEARCHED_BYTES).decode(errors="replace")))
+    return frozenset(words_of(start_of(path, _MAX_SEARCHED_BYTES).decode(errors="replace")))
 
 
 def _is_elf(path: Path) -> bool:
-    return _start_of(path, len(ELF_MAGIC)) == ELF_MAGIC
-
-
-def _start_of(path: Path, size: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(size)
-    except OSError:
-        return b""
+    return start_of(path, len(ELF_MAGIC)) == ELF_MAGIC

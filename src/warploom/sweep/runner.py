@@ -1,7 +1,7 @@
 """Runs the points of a plan that have no result yet, and saves each as it ends."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,11 +35,16 @@ def _path(plan: Plan, point: Point) -> Path:
     return plan.output / "points" / f"{point.key}.json"
 
 
+def _input_files(plan: Plan) -> dict[object, dict[str, Path]]:
+    """By each point's `files` and `words`, which the points that differ only in settings share."""
+    distinct = {(point.files, point.words): point for point in plan.points}
+    return {reads: point.input_files(plan.folder) for reads, point in distinct.items()}
+
+
 def finished_results(plan: Plan) -> dict[str, Result]:
     """By key. A point that failed is not finished: it is tried again. So is one whose inputs have changed."""
     results = {}
-    distinct = {(point.files, point.words): point for point in plan.points}  # most points differ only in settings
-    files = {reads: point.input_files(plan.folder) for reads, point in distinct.items()}
+    files = _input_files(plan)
     for point in plan.points:
         if (path := _path(plan, point)).exists():
             result = read_versioned(path, "a sweep's point", FORMAT)
@@ -52,18 +57,20 @@ def finished_results(plan: Plan) -> dict[str, Result]:
 
 
 def _has_same_inputs(files: dict[str, Path], saved: dict[str, Any]) -> bool:
-    inputs = {name: content_key(path) for name, path in files.items() if name not in saved["outputs"]}
-    return bool(inputs == saved["inputs"])
+    ignored = set(saved["outputs"]) - set(saved["inputs"])
+    return bool(saved["inputs"] == {name: content_key(path) for name, path in files.items() if name not in ignored})
+
+
+def _saved_points(plan: Plan) -> Iterator[dict[str, Any]]:
+    """Those of earlier versions of the plan too."""
+    for path in plan.output.glob("points/*.json"):
+        with suppress(InputError):
+            yield read_versioned(path, "a sweep's point", FORMAT)
 
 
 def count_from_other_simulators(plan: Plan) -> int:
     """The saved results that another warploom measured, or one that did not record its source hash."""
-    count = 0
-    for path in set(plan.output.glob("points/*.json")) - {_path(plan, point) for point in plan.points}:
-        with suppress(InputError):
-            saved = read_versioned(path, "a sweep's point", FORMAT)
-            count += "statistics" in saved and saved.get("simulator") != plan.simulator
-    return count
+    return sum("statistics" in saved and saved.get("simulator") != plan.simulator for saved in _saved_points(plan))
 
 
 def run_points(plan: Plan, points: list[Point], on_result: Callable[[Point, Result], None]) -> None:
@@ -72,9 +79,13 @@ def run_points(plan: Plan, points: list[Point], on_result: Callable[[Point, Resu
     from warploom.sweep.cluster import connected
 
     make_folder(plan.output / "points")
+    # A file that is here now may be an input that the user goes on to edit, unless points have changed it before.
+    written = {name for saved in _saved_points(plan) for name in saved.get("outputs", ())}
+    likely_inputs = {reads: files.keys() - written for reads, files in _input_files(plan).items()}
+    shared = plan.folder, plan.timeout_seconds, plan.simulator
     with connected(plan.cluster) as client:
         pending = {
-            client.submit(run_point, point, plan.folder, plan.timeout_seconds, plan.simulator, pure=False): point
+            client.submit(run_point, point, *shared, likely_inputs[point.files, point.words], pure=False): point
             for point in points
         }
         for future in as_completed(pending, loop=client.loop):
