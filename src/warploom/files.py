@@ -44,8 +44,10 @@ class OutputFile:
     @property
     def is_replaced_atomically(self) -> bool:
         """A new file cannot take the place of one that has hard links, another owner, or a read-only folder."""
-        if self.is_stream or not self._old:
-            return not self.is_stream
+        if self.is_stream:
+            return False
+        if not self._old:
+            return True
         may_give_owner = os.geteuid() in (0, self._old.st_uid)
         return self._old.st_nlink == 1 and may_give_owner and os.access(self._target.parent, os.W_OK)
 
@@ -81,8 +83,10 @@ class OutputFile:
             if not self._target.parent.is_dir():
                 return "its folder does not exist"
             return None if _is_writable(self._target.parent) else "its folder is read-only"
-        if stat.S_ISDIR(self._old.st_mode) or stat.S_ISSOCK(self._old.st_mode):
-            return "it is a folder" if stat.S_ISDIR(self._old.st_mode) else "it is a socket"
+        if stat.S_ISDIR(self._old.st_mode):
+            return "it is a folder"
+        if stat.S_ISSOCK(self._old.st_mode):
+            return "it is a socket"
         return None if _is_writable(self.path) else "it is read-only"
 
 

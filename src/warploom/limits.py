@@ -52,7 +52,8 @@ def in_force(*limits: int) -> str:
 
 def limits_note() -> str:
     """The end of a message about a tool or process that failed, and could not say whether a limit was why."""
-    limits = in_force(FILE_SIZE, DATA, ADDRESSES, *[STACK] * _is_below(STACK, _STACK_FOR_COMPILERS_BYTES))
+    stack = [STACK] if _is_below(STACK, _STACK_FOR_COMPILERS_BYTES) else []  # there nearly always is a limit on it
+    limits = in_force(FILE_SIZE, DATA, ADDRESSES, *stack)
     return f" ({limits} may be the cause)" if limits else ""
 
 
@@ -62,15 +63,17 @@ def shortage(error: BaseException | None) -> str | None:
         if "No usable temporary directory" in str(error):  # tempfile keeps the reason to itself
             return f"no temporary file can be written; check TMPDIR and {in_force(FILE_SIZE, OPEN_FILES)}"
         if found := _SHORTAGES.get(_error_number(error)):
-            limits = in_force(*found[1])
-            return f"{found[0]} under {limits}; raise that limit" if limits else found[0]
+            problem, suspects = found
+            limits = in_force(*suspects)
+            return f"{problem} under {limits}; raise that limit" if limits else problem
         error = error.__cause__ or error.__context__
     return None
 
 
 def _error_number(error: BaseException) -> int:
     """Python's threads, the loader and LLVM report a shortage only in words."""
-    if isinstance(error, OSError) and error.errno and not hasattr(error, "characters_written"):  # a full pipe
+    is_full_pipe = hasattr(error, "characters_written")  # that is EAGAIN too, but no shortage
+    if isinstance(error, OSError) and error.errno and not is_full_pipe:
         return error.errno
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
         return errno.EAGAIN

@@ -99,7 +99,8 @@ class Build:
 
     def _show(self, done: CompletedProcess[str]) -> None:
         """The compiler's messages, with the user's names for files."""
-        said = done.stdout * (done.args[0] == self._command[0]) + done.stderr  # a preprocessor's output is no message
+        is_nvcc = done.args[0] == self._command[0]  # otherwise its stdout is preprocessed source or a list of files
+        said = done.stdout + done.stderr if is_nvcc else done.stderr
         said = said.replace(f"{self._scratch}/folder", str(Path(self._name).parent))
         said = said.replace(f"{self._scratch}/{TEXT_NAME}", str(self._name))
         stems = Path(self._name).stem, Path(TEXT_NAME).stem
