@@ -25,7 +25,7 @@ _USE_RESOLUTION_SECONDS = 3600  # marking every read would cost a write for each
 _WRITABLE_BY_OTHERS = 0o022
 
 _bytes_until_trim: dict[Path, int] = {}
-_in_use: dict[Path, int] = {}
+_in_use: dict[Path, int] = {}  # the descriptor that holds the lock on each entry that this process needs
 
 
 def cache_folder() -> Path:
@@ -123,7 +123,7 @@ def _keep(path: Path) -> bool:
 
 
 def _mark_in_use(path: Path, file: Path | str) -> None:
-    """The mark is a shared lock, on a descriptor that stays open."""
+    """The mark is a shared lock, on a descriptor that stays open. `file` is the entry, or is about to become it."""
     descriptor = os.open(file, os.O_RDONLY)
     with suppress(OSError):  # some file systems have no locks
         fcntl.flock(descriptor, fcntl.LOCK_SH)

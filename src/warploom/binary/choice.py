@@ -109,8 +109,9 @@ def _best(images: Iterable[Image], kind: ImageKind) -> Image | None:
 
 def _fix(images: Sequence[Image], capability: int, isa: str, limit: int | None) -> str:
     can_rebuild = not (images and is_nvidia_library(images[0].origin))
+    rebuild = f"rebuild with -arch=sm_{min(limit or capability, capability)}"
     if _usable_code(images, capability, "auto", limit):
-        return f"leave out --isa {isa}" + f", or rebuild with -arch=sm_{limit or capability}" * can_rebuild
+        return f"leave out --isa {isa}, or {rebuild}" if can_rebuild else f"leave out --isa {isa}"
     for enough in sorted({image.target.capability for image in images}):
         if _usable_code(images, capability, isa, enough):
             return f"use --max-capability {enough}"
@@ -118,5 +119,4 @@ def _fix(images: Sequence[Image], capability: int, isa: str, limit: int | None) 
         return f"leave out --isa {isa} and --max-capability"
     if not can_rebuild:
         return "choose a matching GPU with --gpu, or install a release of the library that has code for this one"
-    rebuild = f"rebuild with -arch=sm_{min(limit or capability, capability)}"
     return f"{rebuild}, or choose a matching GPU with --gpu" if images else rebuild

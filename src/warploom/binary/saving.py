@@ -25,7 +25,7 @@ def save(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
 
 def _write_new(stem: Path, suffix: str, content: bytes) -> Path:
     for number in count(1):
-        path = Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}")
+        path = Path(f"{stem}-{number}{suffix}" if number > 1 else f"{stem}{suffix}")
         if not os.path.lexists(path):
             write_file(path, content)
             break
