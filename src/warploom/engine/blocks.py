@@ -57,6 +57,7 @@ def _start_warp(grid: Grid, block: Block, index: int, slot: int) -> None:
     warp.always = ALL_LANES
     warp.repeated = 0
     warp.meeting = 0
+    warp.turn = warp.deferred = warp.shared_barriers = warp.collecting = warp.guests = warp.served = 0
     warp.trail = 0
     warp.grid = grid
     warp.block = block

@@ -1,10 +1,23 @@
 """Runs a warp's instructions, and acts on the events that they raise."""
 
 from warploom.engine.barriers import arrive, arrive_in_cluster, cluster_has_arrived, leave_cluster, retire
-from warploom.engine.divergence import convergence_barrier, defer, fail, park, switch_group
+from warploom.engine.divergence import convergence_barrier, fail, lanes_with_address, park
+from warploom.engine.meetings import park_by_mask
+from warploom.engine.ptx_order import branch_in_ptx, switch_in_ptx
+from warploom.engine.sass_order import (
+    branch_in_sass,
+    converge,
+    defer,
+    end_section,
+    exit_in_sass,
+    first_small_group,
+    release_if_complete,
+    switch_in_sass,
+    synchronise,
+)
 from warploom.errors import FaultKind
 from warploom.native.functions import native
-from warploom.native.intrinsics import call, count_bits, lowest_bit, view
+from warploom.native.intrinsics import call, lowest_bit, view
 from warploom.state.addresses import CODE_WINDOW, FUNCTION_SHIFT, INSTRUCTION_BYTES
 from warploom.state.records import OP_BYTES, Event, Grid, GroupState, Op, Outcome, Request, Warp
 
@@ -53,78 +66,87 @@ def advance(warp: Warp, pc: int) -> Outcome:
 
 @native
 def _handle_event(warp: Warp) -> Outcome:
-    event, lanes, following = warp.event, warp.event_lanes, warp.pc + 1
+    event, lanes = warp.event, warp.event_lanes
     if event == Event.FAULT:
         return Outcome.FAULTED
     warp.event = Event.NONE
     if event == Event.BRANCH:
-        _diverge(warp, warp.arguments[0], warp.arguments[1])
-        return Outcome.RUNNING
-    if event == Event.STAND_ASIDE:
-        park(warp, warp.pc, lanes, GroupState.READY, 0)
-        warp.pc, warp.active = following, warp.active & ~lanes
+        if warp.grid.is_machine_code:
+            branch_in_sass(warp, warp.arguments[0])
+        else:
+            branch_in_ptx(warp, warp.arguments[0], warp.arguments[1])
         return Outcome.RUNNING
     if event == Event.CLUSTER_ARRIVE:
         arrive_in_cluster(warp, lanes)
     if event == Event.CLUSTER_ARRIVE or (event == Event.CLUSTER_WAIT and cluster_has_arrived(warp, lanes)):
-        warp.pc = following
+        warp.pc += 1
         return Outcome.RUNNING
-
-    if event == Event.JUMP and lanes == warp.active and _lanes_with_address(warp, lanes) == lanes:
-        pc = pc_of(warp.grid, warp.exchange[lowest_bit(lanes)])
-        if pc >= 0:
-            warp.pc = pc
-            return Outcome.RUNNING
-
-    park(warp, following, warp.active & ~lanes, GroupState.READY, 0)
+    if event == Event.JUMP and lanes == warp.active and lanes_with_address(warp, lanes, lowest_bit(lanes)) == lanes:
+        return _jump_together(warp, lanes)
     if event == Event.EXIT:
         leave_cluster(warp, lanes)
         warp.live &= ~lanes
     elif event == Event.BARRIER_SYNC or event == Event.BARRIER_ARRIVE:
-        waits = event == Event.BARRIER_SYNC
         warp.barrier_threads = warp.arguments[1]
         warp.barrier_votes |= warp.arguments[2]
         if lanes == warp.live:
-            warp.pc = following
-            return arrive(warp, warp.arguments[0], waits)
-        park(warp, following, lanes, GroupState.AT_BARRIER if waits else GroupState.PASSING_BARRIER, warp.arguments[0])
-    elif event == Event.CONVERGE:
-        park(warp, following, lanes, GroupState.CONVERGING, warp.arguments[0])
-    elif event == Event.SYNC_WARP:
-        park(warp, following, lanes, GroupState.SYNCING, warp.arguments[0])
-    elif event == Event.MEET:
-        park(warp, warp.pc, lanes, GroupState.MEETING, warp.arguments[0])
-    elif event == Event.JUMP:
-        if not _jump(warp, lanes, warp.arguments[0]):
-            return Outcome.FAULTED
-    else:
-        park(warp, following if event == Event.YIELD else warp.pc, lanes, GroupState.YIELDED, 0)
-        return Outcome.FAULTED if switch_group(warp) == Outcome.FAULTED else Outcome.POLLING
-    return switch_group(warp)
+            warp.pc += 1
+            return arrive(warp, warp.arguments[0], event == Event.BARRIER_SYNC)
+    outcome = _handle_in_sass(warp, event, lanes) if warp.grid.is_machine_code else _handle_in_ptx(warp, event, lanes)
+    polls = event == Event.YIELD or event == Event.RETRY or event == Event.CLUSTER_WAIT
+    return Outcome.POLLING if polls and outcome != Outcome.FAULTED else outcome
 
 
 @native
-def _diverge(warp: Warp, target: int, barrier: int) -> None:
-    """In machine code the smaller side runs first, as on an H100.
-
-    In PTX the side that is further behind does, so lanes that leave a loop gather after it.
-    """
-    taken, others, following = warp.event_lanes, warp.active & ~warp.event_lanes, warp.pc + 1
-    if barrier:
-        convergence_barrier(warp, barrier)[0] |= warp.active
-    if warp.grid.is_machine_code:
-        if count_bits(taken) < count_bits(others):
-            defer(warp, following, others)
-            warp.pc, warp.active = target, taken
-        else:
-            defer(warp, target, taken)
-            warp.pc, warp.active = following, others
-    elif target < following:
-        park(warp, following, others, GroupState.READY, 0)
-        warp.pc, warp.active = target, taken
+def _park_at_barrier_or_yield(warp: Warp, event: int, lanes: int) -> None:
+    if event == Event.BARRIER_SYNC or event == Event.BARRIER_ARRIVE:
+        state = GroupState.AT_BARRIER if event == Event.BARRIER_SYNC else GroupState.PASSING_BARRIER
+        park(warp, warp.pc + 1, lanes, state, warp.arguments[0])
     else:
-        park(warp, target, taken, GroupState.READY, 0)
-        warp.pc, warp.active = following, others
+        park(warp, warp.pc + (event == Event.YIELD), lanes, GroupState.YIELDED, 0)
+
+
+@native
+def _handle_in_sass(warp: Warp, event: int, lanes: int) -> Outcome:
+    if event == Event.CONVERGE:
+        return converge(warp, lanes, warp.arguments[0])
+    if event == Event.SYNC_WARP or event == Event.MEET:
+        return synchronise(warp, lanes, warp.arguments[0], warp.arguments[1])
+    if event == Event.EXIT:
+        warp.pc, warp.active = warp.pc + 1, warp.active & ~lanes
+        return exit_in_sass(warp)
+    if event == Event.LEAVE_BARRIER:
+        warp.pc += 1
+        release_if_complete(warp, warp.arguments[0])
+        return Outcome.RUNNING
+    if event == Event.END_COLLECTIVE:
+        end_section(warp)
+        return Outcome.RUNNING
+    defer(warp, warp.pc + 1, warp.active & ~lanes)
+    if event == Event.JUMP:
+        warp.active = first_small_group(warp, lanes, True)
+        defer(warp, warp.pc, lanes & ~warp.active)
+        return _jump_together(warp, warp.active)
+    _park_at_barrier_or_yield(warp, event, lanes)
+    return switch_in_sass(warp)
+
+
+@native
+def _handle_in_ptx(warp: Warp, event: int, lanes: int) -> Outcome:
+    following = warp.pc + 1
+    park(warp, following, warp.active & ~lanes, GroupState.READY, 0)
+    if event == Event.CONVERGE:
+        park(warp, following, lanes, GroupState.CONVERGING, warp.arguments[0])
+    elif event == Event.SYNC_WARP:
+        park_by_mask(warp, following, lanes, GroupState.SYNCING)
+    elif event == Event.MEET:
+        park_by_mask(warp, warp.pc, lanes, GroupState.MEETING)
+    elif event == Event.JUMP:
+        if not _jump_apart(warp, lanes, warp.arguments[0]):
+            return Outcome.FAULTED
+    elif event != Event.EXIT:
+        _park_at_barrier_or_yield(warp, event, lanes)
+    return switch_in_ptx(warp)
 
 
 @native
@@ -139,22 +161,22 @@ def pc_of(grid: Grid, address: int) -> int:
 
 
 @native
-def _lanes_with_address(warp: Warp, lanes: int) -> int:
-    """Those of `lanes` that jump to where the first of them does."""
+def _jump_together(warp: Warp, lanes: int) -> Outcome:
     address = warp.exchange[lowest_bit(lanes)]
-    together = 0
-    for lane in range(32):
-        together |= (warp.exchange[lane] == address) << lane
-    return lanes & together
+    pc = pc_of(warp.grid, address)
+    if pc < 0:
+        return fail(warp, FaultKind.INVALID_PC, lanes, address)
+    warp.pc = pc
+    return Outcome.RUNNING
 
 
 @native
-def _jump(warp: Warp, lanes: int, barrier: int) -> bool:
+def _jump_apart(warp: Warp, lanes: int, barrier: int) -> bool:
     if barrier:
         convergence_barrier(warp, barrier)[0] |= lanes
     while lanes:
         address = warp.exchange[lowest_bit(lanes)]
-        together = _lanes_with_address(warp, lanes)
+        together = lanes_with_address(warp, lanes, lowest_bit(lanes))
         pc = pc_of(warp.grid, address)
         if pc < 0:
             fail(warp, FaultKind.INVALID_PC, lanes, address)

@@ -64,6 +64,15 @@ class Runs:
         for read, operation in zip(reads, operations, strict=True):
             if read != _EVERY_ROW and sees_inactive_lanes(operation.form):
                 lasting |= read
+        # A collective section also runs for lanes that go on from elsewhere, and may want its results there.
+        in_section = False
+        for written, operation in zip(self._written, operations, strict=True):
+            opens, closes = (
+                "collective" in operation.instruction.modifiers,
+                operation.instruction.opcode == "endcollective",
+            )
+            in_section = opens or (in_section and not closes)
+            lasting |= written if in_section else 0
         self._live = [live | lasting for live in live_in(successors, list(zip(reads, killed, strict=True)))]
 
     def _successors(self, pc: int) -> list[int]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from warploom.errors import FaultKind
-from warploom.lanes.control import Variable, call, give, when
-from warploom.lanes.functions import ballot, lanes_in, reduce, trailing_zeros
+from warploom.lanes.control import Variable, call, give, loop_while, when
+from warploom.lanes.functions import ballot, lanes_in, trailing_zeros
 from warploom.lanes.memory import View, load, stack_bytes, store
 from warploom.lanes.types import U32, U64
 from warploom.lanes.values import Lanes, where
 from warploom.state.misuse import MISUSE, Misuse
-from warploom.state.records import WARP_SIZE, Event, Warp
+from warploom.state.records import WARP_SIZE, Event, Warp, WarpSync
 
 _ARGUMENT_BYTES = 8 * WARP_SIZE
 _MOST_SUSPENSIONS = 16
@@ -82,27 +82,42 @@ class WarpContext:
     def offer(self, value: Lanes) -> None:
         store(self.state.exchange.address, value.unsigned.to(U64).spread(), only=lanes_in(self.lanes))
 
+    def misses_members(self, members: Lanes) -> Lanes:
+        """Whether any lane's mask names a live lane that is not executing under the same mask."""
+        members = members.unsigned
+        if not members.width:
+            return members & self.state.live & ~self.lanes != 0
+        left, missing = Variable(self.lanes), Variable(self.lanes & 0)
+        with loop_while(lambda: left.value != 0):
+            mask = members.lane(trailing_zeros(left.value))
+            team = self.where(members == mask)
+            missing.value |= mask & ~team
+            left.value &= ~team
+        return missing.value & self.state.live != 0
+
+    def wait_under(self, members: Lanes, event: Event, *arguments: Lanes | int) -> None:
+        """Ends the instruction here, and hands the lanes to the scheduler with their masks."""
+        store(self.state.masks.address, members.unsigned.spread(), only=lanes_in(self.lanes))
+        self.leave(event, *arguments)
+
     def meet(self, members: Lanes | None, value: Lanes | None = None) -> tuple[Lanes, Lanes]:
-        """Waits for the lanes that `members` names, whichever instruction they reach; with None, for no one.
+        """Waits for the lanes that `members` names to reach any instruction with that mask; with None, for no one.
 
         Gives the mask of the lanes that met, and `value` as each of them had it.
         """
         if members is None:
             return self.lanes, self.lanes if value is None else value
         met, offered = Variable(self.lanes), Variable(self.lanes if value is None else value)
-        absent = self.state.live & ~self.lanes
-        with when(absent != 0, likely=False):
-            wanted = reduce("or", where(lanes_in(self.lanes), members.unsigned, 0))
+        with when(self.misses_members(members), likely=False):
             meeting = self.state.meeting
-            with when((wanted & absent != 0) & (meeting == 0)):
+            with when(meeting == 0):
                 if value is not None:
                     self.offer(value)
-                self.leave(Event.MEET, wanted)
-            with when(meeting != 0):
-                met.value = meeting
-                if value is not None:
-                    exchanged = load(self.state.exchange.address, U64, WARP_SIZE)
-                    offered.value = exchanged.to(value.type.unsigned).as_type(value.type)
+                self.wait_under(members, Event.MEET, WarpSync.OPERATION)
+            met.value = meeting
+            if value is not None:
+                exchanged = load(self.state.exchange.address, U64, WARP_SIZE)
+                offered.value = exchanged.to(value.type.unsigned).as_type(value.type)
         return met.value.as_type(U32), offered.value
 
     def call_service(self, service: int, arguments: Sequence[Lanes]) -> Lanes:

@@ -3,11 +3,11 @@
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
 from warploom.handlers.watching import announce
-from warploom.lanes.control import Variable, loop_while
+from warploom.lanes.control import Variable, loop_while, when
 from warploom.lanes.functions import ballot, lane_numbers, lanes_in, permute, reduce, trailing_zeros
 from warploom.lanes.types import Type
 from warploom.lanes.values import Lanes, where
-from warploom.state.records import Event
+from warploom.state.records import Event, WarpSync
 from warploom.state.watching import Notice
 
 
@@ -23,8 +23,8 @@ def active_mask(warp: WarpContext) -> Lanes:
 
 @instruction("bar.warp.sync <- members:b32")
 def synchronise_warp(warp: WarpContext, members: Lanes) -> None:
-    wanted = reduce("or", where(lanes_in(warp.lanes), members.unsigned, 0))
-    warp.leave_if(wanted & warp.state.live & ~warp.lanes != 0, Event.SYNC_WARP, wanted)
+    with when(warp.misses_members(members) & (warp.state.meeting == 0), likely=False):
+        warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
 
 
 @instruction("shfl.sync?.mode.b32 d:b32|p:pred <- a:b32, b:s32, c:s32, members:b32?", mode="up down bfly idx")

@@ -1,11 +1,11 @@
-"""Branches and convergence. Each hands its lanes to the scheduler in `engine.divergence`."""
+"""Branches and convergence. Each hands its lanes to the scheduler in `engine.stepping`."""
 
 from warploom.errors import FaultKind
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
 from warploom.lanes.memory import load, store
 from warploom.lanes.types import U32, U64
-from warploom.lanes.values import Lanes
+from warploom.lanes.values import Lanes, constant, where
 from warploom.state.records import Event
 
 
@@ -53,22 +53,40 @@ def _members(warp: WarpContext, barrier: Lanes) -> Lanes:
     return warp.state.address + barrier.to(U64)
 
 
+def _bit(barrier: Lanes) -> Lanes:
+    """A barrier's bit in `Warp.shared_barriers`."""
+    return constant(1, U32) << (barrier >> 2 & 31)
+
+
 @instruction("bssy <- barrier:place, target:label?")
-def set_convergence_barrier(warp: WarpContext, barrier: Lanes) -> None:
-    store(_members(warp, barrier), warp.lanes)
+def join_convergence_barrier(warp: WarpContext, barrier: Lanes) -> None:
+    """Lanes that are members already stay so. They may have joined elsewhere, and so may wait elsewhere."""
+    earlier, shared = load(_members(warp, barrier), U32), warp.state.shared_barriers
+    store(_members(warp, barrier), earlier | warp.lanes)
+    warp.state.shared_barriers = where(earlier != 0, shared | _bit(barrier), shared & ~_bit(barrier))
+
+
+@instruction("bmov.b32 <- barrier:place, saved:b32")
+def restore_convergence_barrier(warp: WarpContext, barrier: Lanes, saved: Lanes) -> None:
+    store(_members(warp, barrier), warp.first(saved))
+    warp.state.shared_barriers |= _bit(barrier)
 
 
 @instruction("bsync <- barrier:place")
 def converge(warp: WarpContext, barrier: Lanes) -> None:
     members = _members(warp, barrier)
-    warp.leave_if(load(members, U32) & warp.state.live & ~warp.lanes != 0, Event.CONVERGE, barrier)
+    absent = load(members, U32) & warp.state.live & ~warp.lanes
+    warp.leave_if(absent | warp.state.shared_barriers & _bit(barrier) != 0, Event.CONVERGE, barrier)
     store(members, warp.lanes & 0)
 
 
 @instruction("break <- barrier:place, condition:pred?")
 def leave_convergence_barrier(warp: WarpContext, barrier: Lanes, condition: Lanes | None) -> None:
     members = _members(warp, barrier)
-    store(members, load(members, U32) & ~warp.where(condition))
+    before = load(members, U32)
+    left = before & ~warp.where(condition)
+    store(members, left)
+    warp.leave_if((left != before) & (left & warp.active == 0) & (left != 0), Event.LEAVE_BARRIER, barrier)
 
 
 @instruction("yield")

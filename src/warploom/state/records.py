@@ -41,26 +41,37 @@ class Event(IntEnum):
     EXIT = 3
     CONVERGE = 4  # (convergence barrier)
     YIELD = 5
-    SYNC_WARP = 6  # (the lanes to wait for)
-    MEET = 7  # (the lanes to wait for), then the instruction runs again; the values on offer are in `Warp.exchange`
+    SYNC_WARP = 6  # (WarpSync, the end of a collective section); whom each lane waits for is in `Warp.masks`
+    MEET = 7  # likewise, and then the instruction runs again; the values on offer are in `Warp.exchange`
     BARRIER_SYNC = 8  # (barrier, threads or 0 for all, lanes that vote true)
     BARRIER_ARRIVE = 9  # (barrier, threads)
     CLUSTER_ARRIVE = 10
     CLUSTER_WAIT = 11
     FAULT = 12  # (FaultKind, address, size in bytes); `Warp.event_lanes` are the lanes at fault
-    STAND_ASIDE = 13  # the lanes run the instruction again later, and the others go on without them
+    LEAVE_BARRIER = 13  # (a convergence barrier that may now have all its members)
     RETRY = 14  # yield, then run the instruction again; as with MEET, it has not run yet
+    END_COLLECTIVE = 15
+
+
+class WarpSync(IntEnum):
+    """What lanes wait for each other to do."""
+
+    PLAIN = 0
+    COLLECTIVE = 1  # to run the section of machine code that follows
+    OPERATION = 2  # to run the instruction itself
 
 
 class GroupState(IntEnum):
-    READY = 0
-    YIELDED = 1
-    CONVERGING = 2  # `detail` is a convergence barrier
-    MEETING = 3  # `detail` is the lanes it waits for
-    SYNCING = 4  # likewise
-    AT_BARRIER = 5  # `detail` is a block barrier
-    PASSING_BARRIER = 6  # likewise, for an arrival that does not wait
-    DEFERRED = 7  # ready, and the other side of the latest branch of machine code
+    """In order of how much stands in the way of a group's running."""
+
+    STACKED = 0  # ready, and on the stack that machine code's branches make
+    READY = 1
+    YIELDED = 2
+    CONVERGING = 3  # `detail` is a convergence barrier
+    MEETING = 4  # `detail` is the mask that it waits under; it has yet to run the instruction
+    SYNCING = 5  # likewise, but it is past the instruction
+    AT_BARRIER = 6  # `detail` is a block barrier
+    PASSING_BARRIER = 7  # likewise, for an arrival that does not wait
 
 
 class Outcome(IntEnum):
@@ -218,5 +229,14 @@ class Warp(Record):
     suspensions: u32  # how often in a row its instruction has stood back for other warps
     group_products: u32  # how many `wgmma` and `wgmma.fence` it has issued
     trail: i64  # the address of a `Trail` while one is wanted, else 0
+    # These are for `engine.sass_order`.
+    turn: i32  # the lane that runs next when the stack is empty
+    deferred: u32  # the top of the stack, if nothing has happened to the stack since it was put there
+    shared_barriers: u32  # a bit for each convergence barrier whose members may wait at different instructions
+    collecting: u32  # of the lanes that wait for a meeting, those that are at a collective section
+    guests: u32  # lanes that are running another's collective section; `masks` has their own pcs
+    overtaken: u32  # lanes that came to that section with another mask
+    served: u32  # lanes whose collective section has been run for them
     groups: Annotated[Array[Group], WARP_SIZE]
+    masks: Annotated[Array[u32], WARP_SIZE]
     exchange: Annotated[Array[i64], WARP_SIZE]

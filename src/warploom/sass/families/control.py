@@ -1,6 +1,6 @@
 """Branches, calls, convergence barriers and block barriers."""
 
-from warploom.program.operands import Immediate, Modified, Operand, Sink, Symbol
+from warploom.program.operands import Immediate, Modified, Operand, Register, RegisterFile, Sink, Symbol
 from warploom.sass.decoding import Decoding, Lifted, lifts
 from warploom.sass.operands import TRUE, ZERO, UnknownForm, is_number, is_predicate
 from warploom.state.addresses import INSTRUCTION_BYTES
@@ -123,7 +123,8 @@ def move_barrier(op: Decoding) -> Lifted:
     op.require("32")
     d, source = op.result(), op.integer()
     if not op.flag("CLEAR"):
-        return "mov.b32", d, source
+        restores = isinstance(d, Register) and d.file is RegisterFile.BARRIER
+        return "bmov.b32" if restores else "mov.b32", d, source
     return ("mov.b32", source, ZERO) if d == Sink() else ("bmov.clear.b32", d, source, source)
 
 
@@ -142,18 +143,19 @@ def sleep(op: Decoding) -> Lifted:
 
 @lifts("WARPSYNC")
 def synchronise_warp(op: Decoding) -> Lifted:
-    """Lanes may meet in different collective sections, so what is inside one is lifted with the mask, as in PTX."""
+    """What is inside a collective section is lifted with the mask, as in PTX."""
     mask = ALL_LANES if op.flag("ALL") else op.integer()
-    if collective := op.flag("COLLECTIVE"):
-        op.function.collective_mask, _ = mask, op.number()  # the address after the section
-    exclusive = (op.flag("EXCLUSIVE") or collective) and not isinstance(mask, Immediate)
+    if op.flag("COLLECTIVE"):
+        op.function.collective_mask = mask
+        return "bar.warp.sync.collective", mask, op.target()
+    exclusive = op.flag("EXCLUSIVE") and not isinstance(mask, Immediate)
     return "bar.warp.sync.exclusive" if exclusive else "bar.warp.sync", mask
 
 
 @lifts("ENDCOLLECTIVE")
 def end_collective(op: Decoding) -> Lifted:
     op.function.collective_mask = None
-    return ("nop",)
+    return ("endcollective",)
 
 
 @lifts("BAR")

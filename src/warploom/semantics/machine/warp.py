@@ -2,10 +2,11 @@
 
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction, special_register
+from warploom.lanes.control import when
 from warploom.lanes.types import U32
-from warploom.lanes.values import Lanes, constant, where
+from warploom.lanes.values import Lanes, constant
 from warploom.state.addresses import SHARED_WINDOW, WINDOW_BITS
-from warploom.state.records import Event
+from warploom.state.records import Event, WarpSync
 
 SHARED_ALLOCATION_BYTES = 128
 
@@ -15,12 +16,29 @@ def branch_if_any(warp: WarpContext, target: Lanes, condition: Lanes) -> None:
     warp.leave_if(warp.where(condition) != 0, Event.BRANCH, target.lane(0), 0)
 
 
+def _is_one_whole_team(warp: WarpContext, members: Lanes) -> Lanes:
+    mask = warp.first(members).unsigned
+    return (warp.where(members.unsigned != mask) == 0) & (mask & warp.state.live & ~warp.lanes == 0)
+
+
 @instruction("bar.warp.sync.exclusive <- members:b32")
 def synchronise_team(warp: WarpContext, members: Lanes) -> None:
     """Lanes with different masks go on apart, so the vote or reduction that follows needs no mask."""
-    warp.meet(members)
-    others = warp.where(members != warp.first(members))
-    warp.leave(Event.STAND_ASIDE, lanes=where(warp.state.meeting == 0, others, 0))
+    with when(~_is_one_whole_team(warp, members) & (warp.state.meeting == 0), likely=False):
+        warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
+
+
+@instruction("bar.warp.sync.collective <- members:b32, end:label")
+def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
+    """Lanes may meet from different sections. One section runs for all, and the others skip to their `end`."""
+    goes_on = _is_one_whole_team(warp, members) & (warp.state.served & warp.lanes == 0)
+    with when(~goes_on & (warp.state.meeting == 0)):
+        warp.wait_under(members, Event.SYNC_WARP, WarpSync.COLLECTIVE, end.lane(0))
+
+
+@instruction("endcollective")
+def end_collective(warp: WarpContext) -> None:
+    warp.leave_if(warp.state.guests != 0, Event.END_COLLECTIVE)
 
 
 @instruction("r2ur.type d, differs:pred <- a, differed:pred", type="b32")
