@@ -57,7 +57,8 @@ def _start_warp(grid: Grid, block: Block, index: int, slot: int) -> None:
     warp.always = ALL_LANES
     warp.repeated = 0
     warp.meeting = 0
-    warp.turn = warp.deferred = warp.shared_barriers = warp.collecting = warp.guests = warp.served = 0
+    warp.turn = warp.deferred = warp.shared_barriers = 0
+    warp.collecting = warp.guests = warp.overtaken = warp.served = 0
     warp.trail = 0
     warp.grid = grid
     warp.block = block

@@ -16,10 +16,10 @@ from warploom.engine.divergence import (
     run_lanes,
     unpark,
 )
-from warploom.engine.meetings import announce_meeting, break_stalemate, hold_meeting, waiting_under
+from warploom.engine.meetings import announce_meeting, break_stalemate
 from warploom.native.functions import native
-from warploom.native.intrinsics import count_bits, highest_bit, lowest_bit
-from warploom.state.records import WARP_SIZE, Event, Group, GroupState, Outcome, Warp, WarpSync
+from warploom.native.intrinsics import count_bits, lowest_bit
+from warploom.state.records import Event, Group, GroupState, Outcome, Warp, WarpSync
 
 
 @native
@@ -32,17 +32,14 @@ def defer(warp: Warp, pc: int, lanes: int) -> None:
 
 @native
 def _stack_parked(warp: Warp, lanes: int) -> None:
-    """Moves parked lanes to the top of the stack, with the lowest lane's group last."""
-    warp.deferred = 0
-    left = lanes
-    while left:
-        lane = highest_bit(left)
-        pc = _group_of(warp, lane).pc
-        together = lanes & lanes_at(warp, pc, GroupState.MEETING)
-        if lowest_bit(together) == lane:
-            unpark(warp, together)
-            add_group(warp, pc, together, GroupState.STACKED, 0)
-        left &= ~(1 << lane) & (~together | together & -together)
+    """Makes parked lanes ready. Those that are with the lowest go on the stack, and the others wait for their turn."""
+    if lanes:
+        release(warp, lanes)
+        pc = _group_of(warp, lowest_bit(lanes)).pc
+        together = lanes & lanes_at(warp, pc, GroupState.READY)
+        unpark(warp, together)
+        add_group(warp, pc, together, GroupState.STACKED, 0)
+        warp.deferred = 0
 
 
 @native
@@ -98,19 +95,19 @@ def branch_in_sass(warp: Warp, target: int) -> None:
 
 @native
 def _can_meet(warp: Warp) -> bool:
-    """Whether lanes that wait have all come, which is so if the last that they waited for have exited."""
+    """Whether some lanes that wait under a mask will find, when they try again, that all have come."""
     for index in range(warp.group_count):
         group = warp.groups[index]
-        absent = group.detail & warp.live & ~_partners(warp, group.lanes, group.detail)
-        if group.state == GroupState.MEETING and absent == 0:
+        present = _in_sections(warp, group.detail) if group.lanes & warp.collecting else group.lanes
+        if group.state == GroupState.MEETING and group.detail & warp.live & ~present == 0:
             return True
     return False
 
 
 @native
-def _partners(warp: Warp, lanes: int, mask: int) -> int:
-    """The waiting lanes that some lanes can meet. Those at a collective section meet no others."""
-    return waiting_under(warp, mask) & (warp.collecting if lanes & warp.collecting else ~warp.collecting)
+def _in_sections(warp: Warp, mask: int) -> int:
+    """The lanes that wait under a mask at any collective section."""
+    return lanes_in_state(warp, GroupState.MEETING, mask) & warp.collecting
 
 
 @native
@@ -163,27 +160,28 @@ def converge(warp: Warp, lanes: int, barrier: int) -> Outcome:
         release(warp, members & _lanes_up_to(warp, GroupState.CONVERGING))
     if waited:
         _run(warp, pc + 1, warp.active | waited)
-    bit = 1 << (barrier >> 2 & 31)
-    if warp.shared_barriers & bit:
+    bit = 1 << (barrier >> 2 & 31)  # as `semantics.flow` numbers them
+    if warp.shared_barriers & bit:  # the hardware cannot assume that all waited here, and runs the instruction again
         warp.shared_barriers &= ~bit
         warp.pc = pc
     return Outcome.RUNNING
 
 
 @native
-def release_if_complete(warp: Warp, barrier: int) -> None:
-    """For a barrier that has lost members. As at a branch, the smaller of the two groups runs first."""
+def release_if_complete(warp: Warp, barrier: int, leavers: int) -> None:
+    """For a barrier that has lost members. If fewer lanes wait at it than have left it, they run first."""
     members = convergence_barrier(warp, barrier)[0] & warp.live
-    if members == 0 or members & ~lanes_in_state(warp, GroupState.CONVERGING, barrier):
+    if members & (warp.active | _lanes_up_to(warp, GroupState.YIELDED)):
         return
     convergence_barrier(warp, barrier)[0] = 0
-    if warp.active and count_bits(warp.active) <= count_bits(members):
-        _stack_parked(warp, members)
+    waiting = members & _lanes_up_to(warp, GroupState.CONVERGING)
+    if waiting == 0 or (warp.active and count_bits(leavers) <= count_bits(waiting)):
+        _stack_parked(warp, waiting)
         return
-    release(warp, members)
+    release(warp, waiting)
     defer(warp, warp.pc, warp.active)
-    pc = _group_of(warp, _next_in_turn(warp, members)).pc
-    run_lanes(warp, pc, members & lanes_at(warp, pc, GroupState.READY))
+    pc = _group_of(warp, _next_in_turn(warp, waiting)).pc
+    _run(warp, pc, waiting & lanes_at(warp, pc, GroupState.READY))
 
 
 @native
@@ -194,7 +192,9 @@ def exit_in_sass(warp: Warp) -> Outcome:
         group = _group_of(warp, lowest_bit(left))
         left &= ~group.lanes
         if group.state == GroupState.CONVERGING:
-            release_if_complete(warp, group.detail)
+            members = convergence_barrier(warp, group.detail)[0] & warp.live
+            if members and members & ~lanes_in_state(warp, GroupState.CONVERGING, group.detail) == 0:
+                release_if_complete(warp, group.detail, warp.active)
         left &= ~warp.active
     return Outcome.RUNNING if warp.active else switch_in_sass(warp)
 
@@ -214,65 +214,50 @@ def first_small_group(warp: Warp, lanes: int, by_address: bool) -> int:
 
 @native
 def synchronise(warp: Warp, lanes: int, kind: int, section_end: int) -> Outcome:
-    """`WARPSYNC`, and any instruction that needs its lanes together. One team goes ahead and the rest try again."""
-    pc = warp.pc
+    """`WARPSYNC`, and any instruction that needs its lanes together. One team goes ahead, and the rest try again."""
+    pc, is_collective = warp.pc, kind == WarpSync.COLLECTIVE
     defer(warp, pc + 1, warp.active & ~lanes)
-    if kind == WarpSync.COLLECTIVE and lanes & warp.served:
-        defer(warp, pc, lanes & ~warp.served)
+    if is_collective and lanes & warp.served:
         warp.pc, warp.active = section_end, lanes & warp.served
         warp.served &= ~lanes
+        defer(warp, pc, lanes & ~warp.active)
+        _stack_parked(warp, warp.served if lanes == warp.active else 0)
         return Outcome.RUNNING
     team = first_small_group(warp, lanes, False)
-    mask = warp.masks[lowest_bit(team)]
-    warp.collecting = warp.collecting | team if kind == WarpSync.COLLECTIVE else warp.collecting & ~team
-    waiting = _partners(warp, team, mask)
-    if mask & warp.live & ~waiting & ~team:
+    mask, rest = warp.masks[lowest_bit(team)], lanes & ~team
+    guests = _in_sections(warp, mask) if is_collective else 0
+    defer(warp, pc, rest)
+    if mask & warp.live & ~guests & ~team:
+        warp.collecting = warp.collecting | team if is_collective else warp.collecting & ~team
         park(warp, pc, team, GroupState.MEETING, mask)
-        defer(warp, pc, lanes & ~team)
         return switch_in_sass(warp)
-    if kind == WarpSync.COLLECTIVE:
-        announce_meeting(warp, team | waiting)
-        _start_section(warp, team, waiting, lanes & ~team)
-        return Outcome.RUNNING
-    defer(warp, pc, lanes & ~team)
-    if waiting:
-        park(warp, pc, team, GroupState.MEETING, mask)
-        hold_meeting(warp, team | waiting)
-        pc = _group_of(warp, lowest_bit(team)).pc
-        _run(warp, pc, (team | waiting) & lanes_at(warp, pc, GroupState.READY))
-    else:
-        announce_meeting(warp, team)
-        warp.pc, warp.active = pc + (kind != WarpSync.OPERATION), team
+    announce_meeting(warp, team | guests)
+    if is_collective:
+        _start_section(warp, guests, rest)
+    run_lanes(warp, pc + (kind != WarpSync.OPERATION), team | guests)
     return Outcome.RUNNING
 
 
 @native
-def _start_section(warp: Warp, team: int, waiting: int, rest: int) -> None:
-    """The team that comes last runs the section for all. The others' sections use the same registers."""
-    for index in range(warp.group_count):
-        group = warp.groups[index]
-        for lane in range(WARP_SIZE if group.lanes & waiting else 0):
-            if group.lanes >> lane & 1:
-                warp.masks[lane] = group.pc
-    defer(warp, warp.pc, rest)
-    warp.guests, warp.overtaken = waiting, rest
-    run_lanes(warp, warp.pc + 1, team | waiting)
+def _start_section(warp: Warp, guests: int, overtaken: int) -> None:
+    """The lanes that come last run their section for all. The sections of the others use the same registers."""
+    warp.guests, warp.overtaken = guests, overtaken
+    while guests:
+        warp.masks[lowest_bit(guests)] = _group_of(warp, lowest_bit(guests)).pc
+        guests &= guests - 1
 
 
 @native
 def end_section(warp: Warp) -> None:
     """`ENDCOLLECTIVE`. The lanes that had waited go back to their own sections, which they will skip."""
-    guests, overtaken = warp.guests, warp.overtaken
-    left = guests
+    guests = left = warp.guests
     while left:
         together = lanes_with_mask(warp, left, lowest_bit(left))
-        add_group(warp, warp.masks[lowest_bit(left)], together, GroupState.READY, 0)
+        park(warp, warp.masks[lowest_bit(left)], together, GroupState.READY, 0)
         left &= ~together
-    _stack_parked(warp, guests)
-    if overtaken:
-        pc = _group_of(warp, lowest_bit(overtaken)).pc
-        unpark(warp, overtaken)
-        defer(warp, pc, overtaken)
     warp.served |= guests
-    warp.guests = 0
-    _run(warp, warp.pc + 1, warp.active & ~guests)
+    _stack_parked(warp, 0 if warp.overtaken else warp.served)
+    warp.guests = warp.overtaken = 0
+    warp.pc += 1
+    if guests:
+        _run(warp, warp.pc, warp.active & ~guests)

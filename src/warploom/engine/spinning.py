@@ -6,7 +6,8 @@ every register that matters unchanged, having changed no memory. A count of trie
 
 import ctypes
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
@@ -22,12 +23,13 @@ from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
 from warploom.native.intrinsics import address_of, call
 from warploom.native.records import layout, size_of
 from warploom.program.operands import Register, RegisterFile
-from warploom.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Event, Grid, Outcome, Request, Warp
+from warploom.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Event, Grid, GroupState, Outcome, Request, Warp
 
 Step = tuple[int, int]  # a pc, and the lanes that ran it
 
 MOST_STEPS = 800  # for each warp
-_PASSING_FIELDS = {"clock": 8, "request": 8, "watched_op": 8, "event_lanes": 4, "arguments": 24}
+_PASSING_FIELDS = {"clock": 8, "request": 8, "watched_op": 8, "event_lanes": 4, "arguments": 24, "turn": 4}
+_TURN = layout(Warp).fields["turn"].offset // 4
 _RELEASING_EVENTS = (Event.EXIT, Event.BARRIER_ARRIVE, Event.CLUSTER_ARRIVE)
 _PAUSES = ("bra", "nanosleep", "yield")
 _PLAIN_ACCESSES = ("ld", "ldu", "ldc", "st", "atom", "red", "mbarrier")
@@ -156,6 +158,8 @@ class SpinProver:
             if trace.steps[start] == (warp.pc, warp.active) and local == earlier_local:
                 matters = self._what_matters(tuple(trace.steps[start:]))
                 if matters is not None and not ((state ^ earlier) & matters).any():
+                    if state[_TURN] != earlier[_TURN] and _has_lanes_left_out(warp, trace.steps[start:]):
+                        continue
                     trace.loop = trace.steps[start:]
                     return self._spin(warp, trace.loop, trace.addresses)
         trace.visits.append((len(trace.steps), state, local))
@@ -234,6 +238,13 @@ class SpinProver:
             if lanes & ~placed:
                 lanes_at[pc], placed = lanes & ~placed, placed | lanes
         return Spin(warp, lanes_at, {pc: addresses[pc] for pc, _ in steps if pc in addresses})
+
+
+def _has_lanes_left_out(warp: Warp, steps: list[Step]) -> bool:
+    """Whether any lanes could yet be given a turn, and have had none in these steps."""
+    groups = (warp.groups[index] for index in range(warp.group_count))
+    ran = reduce(or_, (lanes for _, lanes in steps))
+    return any(group.state <= GroupState.MEETING and group.lanes & ~ran for group in groups)
 
 
 def _is_blocked(warp: Warp) -> bool:

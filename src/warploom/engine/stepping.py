@@ -117,7 +117,7 @@ def _handle_in_sass(warp: Warp, event: int, lanes: int) -> Outcome:
         return exit_in_sass(warp)
     if event == Event.LEAVE_BARRIER:
         warp.pc += 1
-        release_if_complete(warp, warp.arguments[0])
+        release_if_complete(warp, warp.arguments[0], warp.arguments[1])
         return Outcome.RUNNING
     if event == Event.END_COLLECTIVE:
         end_section(warp)

@@ -86,7 +86,7 @@ def leave_convergence_barrier(warp: WarpContext, barrier: Lanes, condition: Lane
     before = load(members, U32)
     left = before & ~warp.where(condition)
     store(members, left)
-    warp.leave_if((left != before) & (left & warp.active == 0) & (left != 0), Event.LEAVE_BARRIER, barrier)
+    warp.leave_if((left & warp.active == 0) & (left != 0), Event.LEAVE_BARRIER, barrier, before ^ left)
 
 
 @instruction("yield")

@@ -48,7 +48,7 @@ class Event(IntEnum):
     CLUSTER_ARRIVE = 10
     CLUSTER_WAIT = 11
     FAULT = 12  # (FaultKind, address, size in bytes); `Warp.event_lanes` are the lanes at fault
-    LEAVE_BARRIER = 13  # (a convergence barrier that may now have all its members)
+    LEAVE_BARRIER = 13  # (a convergence barrier that may now have all its members, the lanes that left it)
     RETRY = 14  # yield, then run the instruction again; as with MEET, it has not run yet
     END_COLLECTIVE = 15
 

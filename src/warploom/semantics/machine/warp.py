@@ -38,7 +38,7 @@ def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
 
 @instruction("endcollective")
 def end_collective(warp: WarpContext) -> None:
-    warp.leave_if(warp.state.guests != 0, Event.END_COLLECTIVE)
+    warp.leave_if(warp.state.guests | warp.state.overtaken | warp.state.served != 0, Event.END_COLLECTIVE)
 
 
 @instruction("r2ur.type d, differs:pred <- a, differed:pred", type="b32")
