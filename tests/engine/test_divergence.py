@@ -90,3 +90,25 @@ def test_lanes_that_wait_for_each_other_in_vain_are_a_deadlock():
     with pytest.raises(KernelFault, match="deadlock") as raised:
         run_body("setp.eq.u32 p0, tid, 0; @p0 bra A; barrier.sync 0; ret; A: bar.warp.sync -1; st.global.u32 [at], 1;")
     assert raised.value.kind is FaultKind.DEADLOCK
+
+
+def test_lanes_meet_only_those_that_name_the_same_mask():
+    """The high half waits for the whole warp, while the low half first votes by itself."""
+    votes = run_body(
+        """setp.ge.u32 p0, tid, 16; setp.eq.u32 p1, tid, tid; mov.u32 r1, 0; @p0 bra HIGH;
+        vote.sync.ballot.b32 r1, p1, 0xffff; vote.sync.ballot.b32 r2, !p0, -1; bra JOIN;
+        HIGH: vote.sync.ballot.b32 r2, p1, -1;
+        JOIN: st.global.u32 [at], r1; st.global.u32 [at+128], r2;""",
+        words=64,
+    )
+    assert votes == [0xFFFF] * 16 + [0] * 16 + [EVERYONE] * 32
+
+
+def test_lanes_at_one_vote_wait_for_those_that_have_another_mask_for_now():
+    """The low half goes round twice, and only the second time does it name the high half."""
+    votes = run_body(
+        """setp.lt.u32 p0, tid, 16; selp.u32 r1, 0xffff, -1, p0;
+        AGAIN: setp.eq.u32 p1, r1, -1; vote.sync.ballot.b32 r2, p1, r1; mov.u32 r1, -1; @!p1 bra AGAIN;
+        st.global.u32 [at], r2;"""
+    )
+    assert votes == [EVERYONE] * 32
