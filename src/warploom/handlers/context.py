@@ -85,15 +85,16 @@ class WarpContext:
     def misses_members(self, members: Lanes) -> Lanes:
         """Whether any lane's mask names a live lane that is not executing under the same mask."""
         members = members.unsigned
+        live: Lanes = self.state.live
         if not members.width:
-            return members & self.state.live & ~self.lanes != 0
+            return members & live & ~self.lanes != 0
         left, missing = Variable(self.lanes), Variable(self.lanes & 0)
         with loop_while(lambda: left.value != 0):
             mask = members.lane(trailing_zeros(left.value))
             team = self.where(members == mask)
             missing.value |= mask & ~team
             left.value &= ~team
-        return missing.value & self.state.live != 0
+        return missing.value & live != 0
 
     def wait_under(self, members: Lanes, event: Event, *arguments: Lanes | int) -> None:
         """Ends the instruction here, and hands the lanes to the scheduler with their masks."""

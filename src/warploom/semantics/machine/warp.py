@@ -18,7 +18,8 @@ def branch_if_any(warp: WarpContext, target: Lanes, condition: Lanes) -> None:
 
 def _is_one_whole_team(warp: WarpContext, members: Lanes) -> Lanes:
     mask = warp.first(members).unsigned
-    return (warp.where(members.unsigned != mask) == 0) & (mask & warp.state.live & ~warp.lanes == 0)
+    absent: Lanes = mask & warp.state.live & ~warp.lanes
+    return (warp.where(members.unsigned != mask) == 0) & (absent == 0)
 
 
 @instruction("bar.warp.sync.exclusive <- members:b32")
