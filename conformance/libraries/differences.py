@@ -13,7 +13,7 @@ _PATTERNS = [
     # It has no kernel for these valid requests on an H100, or none that meets the wish. The stand-in computes them.
     r"GemmEx(_64)? IBI72 [^4]|GemmBatchedEx(_64)? IBI72|StridedBatchedEx(_64)? IBI72 [^03]",
     r"I shapes of 8-bit products 1 1",
-    r"Lt \{'pointer_mode': [234]|Lt [^t].*how.pointer_mode=[234]$|transform with AB.type=3",
+    r"Lt \{'pointer_mode': [234]|Lt [^t].*how.pointer_mode=[234]$",
     r"E4M3 T 68 with (how.a_scale=two,how.b_scale=two,how.a_mode=3|wish.search=2)|wish.waves=1",
     r"getrsBatched with batches@9=0(, \[A|$)",
     # Some of its kernels multiply by an alpha of zero, and so pass on a NaN. As in BLAS, the stand-in reads nothing.

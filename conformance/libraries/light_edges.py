@@ -83,8 +83,10 @@ how.scale_type=14 A.type=2 B.type=2 AB.type=2 C.type=2 ABC.type=2 ABC.type=14 AB
 C.batches=1 ABC.batches=0 A.step=0 ABC.step=-512 A.leading=8 A.leading=0 A.rows=8 ABC.rows=8 C.rows=8 ABC.rows=0
 A.order=1 C.order=1 A.order=7 A=0 A=0,alpha=zero A=0,A_layout=0,alpha=zero A_layout=0 B=0 B=0,beta=zero
 B=0,B_layout=0,beta=zero B=0,B_layout=0,beta=0 B=0,B_layout=0 B_layout=0,beta=zero alpha=0 beta=0 C=0 C_layout=0
-handle=0 how=0 A=C captured=1
+handle=0 how=0 A=C captured=1 ABC.type=3,alpha=large ABC.type=3,alpha=half,beta=half ABC.type=10,alpha=half,beta=half
+A.type=2,B=0,beta=zero B.type=2,A=0,alpha=zero A.type=2,beta=zero A=0,B=0,alpha=zero,beta=zero
 """
+TRANSFORMED_TYPES = 0, 1, 2, 3, 4, 5, 10, 14
 
 
 def cases() -> Cases:
@@ -95,6 +97,9 @@ def cases() -> Cases:
             yield Case(f"{types[0]} Lt {types} with {changes}", partial(_multiply, types, changes), tolerance)
     for changes in TRANSFORMS.split():
         yield Case(f"S Lt transform with {changes}", partial(_transform, changes))
+    for scalar, source, result in product(TRANSFORMED_TYPES, repeat=3):
+        changes = f"how.scale_type={scalar},AB.type={source},C.type={result}"
+        yield Case(f"S Lt transform of types {changes}", partial(_transform, changes))
     for algorithm in "found", "zeros":
         yield Case(f"S Lt check of the algorithm {algorithm}", partial(_check, algorithm))
     for kind in ATTRIBUTES:
@@ -144,6 +149,8 @@ def _arguments(
     values: dict[str, Any] = arrays | {
         "zero": np.zeros(2),
         "zeros": np.zeros(8),
+        "half": np.full(2, 0.5, "f4"),
+        "large": np.full(2, 100, "f4"),
         **{f"off{each}": _workspace() + each for each in (4, 16, 128)},
     }
     makers = {

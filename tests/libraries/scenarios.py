@@ -43,6 +43,24 @@ def graph():
         must("cudaGraphLaunch", runnable, stream)
 
 
+def graphs_outlive_their_handle():
+    """Two sums, each with scratch memory, run side by side after their handle and their graphs have gone."""
+    handle, stream, runnables = created("cublasCreate_v2"), created("cudaStreamCreate"), []
+    must("cublasSetStream_v2", handle, stream)
+    must("cublasSetPointerMode_v2", handle, 1)
+    cases = [(OnDevice(np.full(4096, value, "f4")), OnDevice(np.zeros(1, "f4"))) for value in (1, 2)]
+    for values, total in cases:
+        must("cudaStreamBeginCapture", stream, 0)
+        must("cublasSasum_v2", handle, 4096, values, 1, total)
+        must("cudaStreamEndCapture", stream, captured := np.zeros(1, "u8"))
+        runnables.append((created("cudaGraphInstantiate", captured[0], 0), created("cudaStreamCreate")))
+        must("cudaGraphDestroy", captured[0])
+    must("cublasDestroy_v2", handle)
+    for runnable in runnables:
+        must("cudaGraphLaunch", *runnable)
+    print(*(total.read()[0] for _, total in cases))
+
+
 def held_stream():
     """The product waits for its stream, which waits for a value in memory."""
     handle, stream, matrix, result = created("cublasCreate_v2"), created("cudaStreamCreateWithFlags", 1), ones(), ones()

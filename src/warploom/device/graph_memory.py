@@ -129,6 +129,14 @@ class GraphMemory:
             self._release_abandoned()
             self._resize(device, min(self.reserved_bytes[device], self._unfreed_bytes(device)))
 
+    def attach_buffer(self, graph: Graph, size: int, device: int) -> Allocation:
+        """Ordinary device memory that lasts as long as the graph, or any made from it."""
+        with self._lock:
+            self._release_abandoned()
+        buffer = self._space.allocate(size, Kind.DEVICE, device, owner=None)
+        graph.attachments[buffer] += 1
+        return buffer
+
     def abandon(self, allocation: Allocation) -> None:
         """No graph holds it any more. Its addresses go later, since launches may still be using them."""
         with self._lock:
@@ -148,6 +156,8 @@ class GraphMemory:
         return block
 
     def _release_abandoned(self) -> None:
+        for buffer in [each for each in self._abandoned.values() if not each.in_graph]:
+            self._space.free(self._abandoned.pop(buffer.address))
         for allocation in [each for each in self._abandoned.values() if not each.live]:
             del self._abandoned[allocation.address], self._blocks[allocation.address]
             allocation.uses.wait()

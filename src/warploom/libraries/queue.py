@@ -4,13 +4,14 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Allocation, Kind
 from warploom.device.launches import HostKernel, KernelLaunch, pack_arguments
-from warploom.device.streams import Stream
+from warploom.device.streams import Capture, Stream
 from warploom.device.transfers import Copy, Extent, Region
 from warploom.device.work import Work
 from warploom.libraries.compiler import Source, kernel_on
@@ -31,6 +32,9 @@ class Owner:
     stream: int = field(default=0, kw_only=True)
     allocations: list[Allocation] = field(default_factory=list, init=False)
     scratch: dict[Stream, Allocation] = field(default_factory=dict, init=False)
+    captured_scratch: WeakKeyDictionary[Capture, dict[Stream, Allocation]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
 
     def allocate(self, thread: Thread, size: int) -> Allocation:
         self.allocations.append(thread.space.allocate(size, Kind.DEVICE, thread.device.ordinal, owner=None))
@@ -78,11 +82,20 @@ class Queue:
         self._submit(HostKernel(MARK + name, run, self.name))
 
     def scratch(self, size: int) -> int:
-        """Memory for this call alone. What it outgrows is kept, since queued work and graphs may still use that."""
-        held = self._owner.scratch.get(self.stream)
+        """Memory for this call alone. An outgrown buffer is kept, since queued work may still use it.
+
+        A captured call's memory belongs to the graph, which may run beside other graphs or outlive the handle.
+        """
+        capture = self.stream.capture
+        buffers = self._owner.captured_scratch.setdefault(capture, {}) if capture else self._owner.scratch
+        held = buffers.get(self.stream)
         if not held or held.size < size:
             size = max(size, 2 * held.size if held else 1)
-            held = self._owner.scratch[self.stream] = self._owner.allocate(self.thread, size)
+            if capture:
+                held = self.thread.process.graph_memory.attach_buffer(capture.graph, size, self.device.ordinal)
+            else:
+                held = self._owner.allocate(self.thread, size)
+            buffers[self.stream] = held
         return held.address
 
     def download(self, address: int, size: int) -> bytes:

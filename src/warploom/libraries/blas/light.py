@@ -19,7 +19,7 @@ from warploom.libraries.blas.light_products import matrix_of, shape_of
 from warploom.libraries.blas.operands import NOTHING, ZERO, Matrix, Scalar
 from warploom.libraries.blas.products import Product
 from warploom.libraries.blas.session import Blas, BlasHandle, Handle
-from warploom.libraries.formats import C32, C64, EIGHT_BIT_FLOATS, F32, F64, format_of
+from warploom.libraries.formats import BF16, C32, C64, EIGHT_BIT_FLOATS, F16, F32, F64, I8, I32, format_of
 from warploom.libraries.stand_in import Caller, unsupported
 
 __all__ = ["STAND_IN"]
@@ -28,6 +28,12 @@ ALGORITHM_BYTES, WORKSPACE_ALIGNMENT = 64, 256
 LIMITED_TO_ALGORITHM, SEARCH_MODES = 1, 10
 # The only algorithm, with no workspace, a good status, and one wave.
 HEURISTIC_RESULT = struct.pack(f"{ALGORITHM_BYTES}sQif16x", b"warploom", 0, 0, 1)
+# The types of the scalars, the sources and the result that a transform takes on an H100.
+TRANSFORM_TYPES = {
+    *((kind, kind, kind) for kind in (F16, BF16, F32, F64, C32, C64)),
+    *((F32, *pair) for half in (F16, BF16) for pair in ((half, half), (half, F32), (F32, half))),
+    *((scalar, kind, kind) for scalar in (F32, I32) for kind in (I8, I32)),
+}
 
 
 def _product(
@@ -158,11 +164,9 @@ def transform(
         return factor, matrix_of(address, layout, operation)
 
     require(c, "the result's address is null")
-    if (result := matrix_of(c, c_layout)).format.real.size == 1:
-        raise unsupported("an 8-bit result")
+    result = matrix_of(c, c_layout)
     first, second = term(alpha, a, a_layout, how["on_a"]), term(beta, b, b_layout, how["on_b"])
-    kinds = {matrix.format for _, matrix in (first, second) if matrix.address}
-    needs_own_scalars = kinds == {result.format} and result.format in (F32, F64, C32, C64)
-    fit = len(kinds) <= 1 and (blas.kind == result.format or not needs_own_scalars)
+    source, *others = {matrix.format for _, matrix in (first, second) if matrix.address} or {result.format}
+    fit = not others and (blas.kind, source, result.format) in TRANSFORM_TYPES
     require(fit, "these types do not go together", Status.NOT_SUPPORTED)
     blas.add(result, *shape_of(c_layout), *first, *second, c_layout["batches"])

@@ -69,6 +69,7 @@ template <class Value> __device__ inline void store_part(void *data, Format::Par
     if (part == Format::F32) ((float *)data)[at] = value;
     else if (part == Format::F64) ((double *)data)[at] = value;
     else if (part == Format::I32) ((int *)data)[at] = value;
+    else if (part == Format::I8) ((signed char *)data)[at] = int(value);  // it wraps, as NVIDIA's does
     else if (part == Format::I64) ((Index *)data)[at] = value;
     else {
         unsigned bits = __float_as_uint(value);
