@@ -23,7 +23,7 @@ class SourceOrder(IntEnum):
     ANY = 3
 
 
-def transfer(blocking: Sequence[str], in_stream: Sequence[str]) -> Callable[[F], F]:
+def transfer(blocking: Sequence[str], in_stream: Sequence[str], capturable: bool = True) -> Callable[[F], F]:
     """Declares calls for a function that builds a copy or a fill. Those `in_stream` take a stream last."""
 
     def register(build: F) -> F:
@@ -31,6 +31,8 @@ def transfer(blocking: Sequence[str], in_stream: Sequence[str]) -> Callable[[F],
             start_transfer(thread, build(thread, *arguments), thread.stream(), blocking=True)
 
         def run_in_stream(thread: Thread, *arguments: Any) -> None:
+            if not capturable:
+                arguments[-1].forbid_during_capture()
             start_transfer(thread, build(thread, *arguments[:-1]), arguments[-1], blocking=False)
 
         run_blocking.__module__ = run_in_stream.__module__ = build.__module__  # for the catalogue

@@ -1,5 +1,6 @@
 """Runs one call: finds its arguments where the C calling convention left them, and turns errors into codes."""
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from warploom.cuda.catalogue import declaration_of
 from warploom.cuda.declarations import Declaration, is_driver_call, without_stream_suffix
 from warploom.cuda.thread import LEGACY_STREAM, PER_THREAD_STREAM, Thread
 from warploom.cuda.versions import split_runtime
-from warploom.device.status import DeviceError, Status, status_of
+from warploom.device.status import DeviceError, Status, require, status_of
 from warploom.errors import OutOfMemoryError, UnsupportedError
 
 # The System V convention for x86-64. A frame is the integer registers, the start of the stack, the float registers
@@ -18,6 +19,10 @@ REGISTER_BYTES = 6 * 8
 FLOAT_REGISTERS_OFFSET = REGISTER_BYTES + 18 * 8
 RETURN_ADDRESS_OFFSET = FLOAT_REGISTERS_OFFSET + 2 * 8
 LARGEST_IN_REGISTERS = 16
+# With those that need no initialisation, these are the calls that an H100 answers from a host function.
+_ALLOWED_IN_HOST_FUNCTIONS = re.compile(
+    r"__.*|cuda(Get|PeekAt)LastError|cudaGetError.*|cudaGetDeviceCount|cuStreamQuery"
+)
 
 
 class Call:
@@ -41,6 +46,9 @@ class Call:
                 if self._in_driver:
                     return Status.NOT_INITIALIZED
                 process.initialise()
+            if thread.runs_host_functions and not self._declaration.before_init:
+                is_allowed = _ALLOWED_IN_HOST_FUNCTIONS.fullmatch(without_stream_suffix(self.name))
+                require(is_allowed, "a host function cannot call CUDA", Status.NOT_PERMITTED)
             arguments = [
                 convert(thread, *unpack(frame, offset)) if convert else unpack(frame, offset)[0]
                 for unpack, offset, convert in self._fields

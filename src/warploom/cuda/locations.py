@@ -7,7 +7,6 @@ from warploom.cuda.arguments import struct_at
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Access
 from warploom.device.status import Status, require
-from warploom.errors import UnsupportedError
 
 PINNED_ALLOCATION, MANAGED_ALLOCATION = 1, 2  # of cudaMemAllocationType
 LocationAt = Annotated[Any, struct_at("struct cudaMemLocation")]
@@ -29,9 +28,7 @@ def check_location(thread: Thread, place: int, number: int, no_device: Status = 
     require(place != Place.NUMA_NODE or number == 0, f"there is no NUMA node {number}")
 
 
-def is_granted(flags: int) -> bool:
+def read_rights(flags: int) -> Access:
     """Reads the flags of a cudaMemAccessDesc."""
     require(flags in list(Access), "there is no such kind of access")
-    if flags == Access.READ:
-        raise UnsupportedError("memory cannot be made read-only for a device")
-    return bool(flags)
+    return Access(flags)

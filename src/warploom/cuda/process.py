@@ -98,6 +98,8 @@ class Context:
     def reset(self) -> None:
         """As on an H100, this does not bring back a device that has faulted."""
         if device := self.opened:
+            for capture in {stream.capture for stream in device.streams.captured if stream.capture}:
+                self._process.abandon_capture(capture)
             device.close()
             self._unavailable = device.scheduler.sticky_error is not None
             for registration in [each for each in self._process.space.mappings.values() if each.owner is device]:
@@ -173,6 +175,10 @@ class Process:
             for ordinal in range(len(self.visible)):
                 visitors = (context.ordinal for context in self.contexts if ordinal in context.peers)
                 self.space.memory.set_reach(self.space.reach_of(ordinal), [ordinal, *visitors])
+
+    def abandon_capture(self, capture: Capture) -> None:
+        self.strict_captures.pop(capture, None)
+        capture.close()
 
     def context_of(self, stream: Stream) -> Context:
         for context in self.contexts:

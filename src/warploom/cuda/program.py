@@ -39,5 +39,8 @@ class Program(HostMemory, Protocol):
     def call(self, function: int, *arguments: int) -> int:
         """Runs a function of the program's, on a thread that is none of its own."""
 
+    def call_in_caller(self, function: int, *arguments: int) -> int:
+        """The same, on the thread whose call is being answered."""
+
     def entry_point(self, name: str) -> int | None:
         """The address of an API call."""

@@ -27,6 +27,7 @@ class Thread:
         self.last_error = 0
         self.contexts: list[Context] = []  # the current one is last
         self.capture_mode = CAPTURE_GLOBAL
+        self.runs_host_functions = False  # and so may make hardly any call
         # These describe the call under way.
         self.in_driver = False
         self.null_stream = LEGACY_STREAM

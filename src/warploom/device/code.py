@@ -3,7 +3,7 @@
 import math
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -21,6 +21,7 @@ from warploom.errors import UnsupportedError
 from warploom.gpus.occupancy import blocks_per_sm
 from warploom.memory.arena import Allocation, DeviceMemory
 from warploom.native.activity import busy
+from warploom.program.device_runtime import call_named
 from warploom.program.module import Dim3
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ _CARVEOUT_OF_PREFERENCE = 100, 100, 0, 50  # in percent, by cudaFuncCache
 
 # Loading compiles, and two threads must not both load one module.
 _loading = threading.RLock()
+
+
+def _names_device_runtime(names: Iterable[str]) -> bool:
+    return any(call_named(name) not in (None, "GraphSetConditional") for name in names)
 
 
 class Module:
@@ -210,6 +215,12 @@ class Kernel:
     def link(self) -> tuple[LinkedKernel, str | None]:
         self._linked = self._linked or self.module.link(self.name)
         return self._linked
+
+    @cached_property
+    def uses_dynamic_parallelism(self) -> bool:
+        """Most modules name no call of the device runtime, and then the kernel need not be linked to find out."""
+        names = (symbol.name for symbol in self.module.cubin.symbols)
+        return _names_device_runtime(names) and _names_device_runtime(self.link()[0].code.code_targets)
 
     @property
     def required_cluster(self) -> Dim3 | None:

@@ -61,6 +61,7 @@ class Executable(Graph):
         self.contexts = {node.context for node in self.all_nodes() if node.context}
         self._space = space
         self._copies = {node.original: node for node in self.all_nodes()}
+        self._first_work = {node: node.work for node in self.all_nodes()}
         self._source, source.executable = source, self
 
     def copy_of(self, original: Node) -> Node:
@@ -72,7 +73,7 @@ class Executable(Graph):
         if isinstance(node.work, Graph) and isinstance(work, Graph):
             return self._take_work(node.work, work)
         try:
-            check_change(node, Node(node.graph, work, context), self._space)
+            check_change(node, Node(node.graph, work, context), self._first_work[node], self._space)
         except UpdateError as error:
             raise DeviceError(Status.INVALID_VALUE, str(error)) from error
         node.work = work
@@ -96,7 +97,7 @@ class Executable(Graph):
     def _take_work(self, graph: Graph, source: Graph) -> None:
         pairs = match_nodes(graph, source)
         for node, partner in pairs:
-            check_change(node, partner, self._space)
+            check_change(node, partner, self._first_work[node], self._space)
         _take_state(graph, source)
         for node, partner in pairs:
             for inner, partner_inner in zip(node.work.graphs(), partner.work.graphs(), strict=True):
@@ -140,7 +141,7 @@ def _check_on_one_device(nodes: Iterable[Node], kinds: tuple[type, ...], if_page
     context = None
     for node in nodes:
         work, context = node.work, context or node.context
-        if type(work) not in kinds:
+        if type(work) not in kinds or (isinstance(work, KernelLaunch) and work.kernel.uses_dynamic_parallelism):
             raise InstantiateError(InstantiateResult.OPERATION_NOT_SUPPORTED, "a device cannot start this node", node)
         if isinstance(work, Copy) and (work.source.pageable or work.target.pageable):
             raise InstantiateError(if_pageable, "a device cannot copy pageable memory", node)

@@ -9,7 +9,7 @@ from warploom.device.graphs import Graph, Node
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status
 from warploom.device.transfers import Copy, Fill, Region
-from warploom.device.work import Batch
+from warploom.device.work import Batch, Work
 
 
 class UpdateResult(IntEnum):
@@ -64,8 +64,8 @@ def match_nodes(graph: Graph, source: Graph) -> list[tuple[Node, Node]]:
     return pairs
 
 
-def check_change(node: Node, partner: Node, space: AddressSpace) -> None:
-    """Refuses unless the node of an executable graph can take its partner's work."""
+def check_change(node: Node, partner: Node, first_work: Work, space: AddressSpace) -> None:
+    """Refuses unless an executable graph's node, instantiated with `first_work`, can take its partner's work."""
 
     def keep(is_kept: bool, what: str, result: UpdateResult = UpdateResult.PARAMETERS_CHANGED) -> None:
         if not is_kept:
@@ -75,6 +75,9 @@ def check_change(node: Node, partner: Node, space: AddressSpace) -> None:
     match node.work, partner.work:
         case KernelLaunch() as old, KernelLaunch() as new:
             keep(node.context is partner.context, "a kernel's context", UpdateResult.FUNCTION_CHANGED)
+            if new.kernel.uses_dynamic_parallelism:
+                did_so = isinstance(first_work, KernelLaunch) and first_work.kernel.uses_dynamic_parallelism
+                keep(did_so, "a kernel to one with dynamic parallelism", UpdateResult.FUNCTION_CHANGED)
             keep(old.cooperative == new.cooperative, "whether a kernel is cooperative", UpdateResult.ATTRIBUTES_CHANGED)
             if node.graph.uses_node_priorities:
                 keep((old.priority or 0) == (new.priority or 0), "a priority", UpdateResult.ATTRIBUTES_CHANGED)

@@ -53,6 +53,7 @@ class KernelLaunch(Work):
         if self.cluster or kernel.needs_cluster or kernel.required_cluster:
             self._check_cluster()
         if self.cooperative:
+            require(not kernel.uses_dynamic_parallelism, "it uses dynamic parallelism", Status.NOT_PERMITTED)
             blocks, size = kernel.blocks_per_sm(threads, self.shared_bytes), math.prod(self.cluster or NO_CLUSTER)
             room = resident_clusters(gpu, size, blocks) * size if size > 1 else blocks * gpu.sm.count
             require(

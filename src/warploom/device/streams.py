@@ -212,11 +212,11 @@ class Stream:
             raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
 
     def synchronize(self) -> None:
-        self._scheduler.wait(self.mark())
+        self._scheduler.wait(self._work_so_far())
 
     def query(self) -> bool:
         """Whether all its work is done."""
-        if done := self._scheduler.poll(mark := self.mark()):
+        if done := self._scheduler.poll(mark := self._work_so_far()):
             self._scheduler.learn(mark)
         return done
 
@@ -288,6 +288,14 @@ class Stream:
         with self.streams.lock:
             self.last = self._scheduler.mark(self._predecessors())
             return self.last
+
+    def _work_so_far(self) -> Task:
+        """Like `mark`, but the host's question must not become default-stream work, which other streams follow."""
+        if self is not self.streams.default:
+            return self.mark()
+        self.forbid_during_capture()
+        with self.streams.lock:
+            return self._scheduler.mark([self.last, *(each.last for each in self.streams.active if each.blocking)])
 
     def _copy_here(self, copy: Copy, observe: bool = True) -> None:
         with self.streams.lock:

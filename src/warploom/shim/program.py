@@ -141,6 +141,11 @@ class RemoteProgram:
     def call(self, function: int, *arguments: int) -> int:
         return self._on_service_thread(Command.CALL, function, *arguments)
 
+    def call_in_caller(self, function: int, *arguments: int) -> int:
+        with self._connection() as connection:
+            connection.command(Command.CALL, function, *arguments)
+            return connection.wait()
+
     def polling_detector(self, shim_threads: Callable[[], int]) -> Callable[[], bool]:
         from warploom.shim.polling import PollingDetector
 

@@ -11,6 +11,7 @@ GREETING = struct.Struct("5Q")
 WELCOME = struct.Struct("2i")  # the simulator's process; its System V segment, or -1. The shared file comes with it.
 REQUEST = struct.Struct("iI216s")  # the entry point; the number of the thread, or of a deferred call; the frame
 REPLAY, LEAVE, END_THREAD = -1, -2, -3  # requests that are not entry points
+SERVICE_THREAD = 0x7FFF_FFFF  # the number of the thread that runs host functions
 ENTRY_BYTES = 16
 
 COMMAND = struct.Struct("5Q")

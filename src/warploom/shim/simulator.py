@@ -26,6 +26,7 @@ from warploom.shim.protocol import (
     LEAVE,
     REPLAY,
     REQUEST,
+    SERVICE_THREAD,
     WELCOME,
     Connection,
     Greeting,
@@ -47,6 +48,7 @@ class Simulator:
         self._reporter = Reporter(reports, self._program, number)
         self._process = Process(self._program, settings, self._reporter, program_name(pid), greeting.forked)
         self._threads: dict[int, Thread] = defaultdict(lambda: Thread(self._process))  # by the shim's numbers
+        self._threads[SERVICE_THREAD].runs_host_functions = True
         self._has_left = False
 
     def serve(self, socket_name: str, show_progress: bool) -> None:

@@ -45,8 +45,10 @@ def _place(gpu: Gpu, launch: Launch, grid: Grid, demand: Demand) -> Placement:
     resident = blocks_per_sm(gpu, grid.threads_per_block, launch.registers, shared_bytes)
     sms = min(grid.blocks_per_cluster, gpu.sm.count)
     each, clusters = -(-grid.blocks_per_cluster // sms), grid.block_count // grid.blocks_per_cluster
-    demand.usable_sms = cluster_sms(gpu, sms)
-    sites, most = min(demand.usable_sms // sms, clusters), resident // each
+    demand.usable_sms, most = cluster_sms(gpu, sms), resident // each
+    if launch.cooperative and most:  # the driver admits a few more clusters than run at once in an ordinary launch
+        demand.usable_sms = min(max(demand.usable_sms, -(-clusters // most) * sms), gpu.sm.count)
+    sites = min(demand.usable_sms // sms, clusters)
     if most == 0 or (launch.cooperative and sites * most < clusters):
         raise InputError(f"{launch.kernel.name} needs more of an SM's warps, registers or shared memory than there are")
     allotted = allotted_shared_bytes(gpu, shared_bytes)

@@ -14,10 +14,10 @@ PITCH_ALIGNMENT = 512
 def allocate(thread: Thread, size: int, kind: Kind = Kind.DEVICE, flags: int = 0) -> int:
     """Null for no bytes."""
     device = thread.device
-    thread.forbid_during_capture()
     if not size:
         require(kind is Kind.PINNED or not thread.in_driver, "the size is zero")
         return 0
+    thread.forbid_during_capture()
     allocation = thread.space.allocate(size, kind, device.ordinal, owner=device, zeroed=False)
     allocation.flags = flags
     return allocation.address if kind is Kind.DEVICE else thread.process.expose(allocation.address)
@@ -51,6 +51,7 @@ def allocate_linear(thread: Thread, result: WordOut, size: Size) -> None:
 @api("cudaMallocPitch")
 def allocate_rows(thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size) -> None:
     row_pitch = round_up(width, PITCH_ALIGNMENT) if height else 0
+    result.set(0)  # also when it fails
     result.set(allocate(thread, row_pitch * height))
     pitch.set(row_pitch)
 

@@ -191,6 +191,7 @@ def cache_preference(thread: Thread, result: IntOut) -> None:
 
 @api("cudaDeviceSetCacheConfig", "cuCtxSetCacheConfig")
 def set_cache_preference(thread: Thread, preference: Int) -> None:
+    thread.forbid_during_capture()
     require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
     thread.context.prefer_cache(preference)
 
@@ -203,6 +204,7 @@ def bank_size(thread: Thread, result: IntOut) -> None:
 @api("cudaDeviceSetSharedMemConfig", "cuCtxSetSharedMemConfig")
 def set_bank_size(thread: Thread, size: Int) -> None:
     """The size of the banks is fixed, and CUDA ignores the request."""
+    thread.forbid_during_capture()
     require(size in enum_names("enum cudaSharedMemConfig"), "there is no such bank size")
 
 

@@ -54,12 +54,12 @@ def copy_on_device(thread: Thread, target: Pointer, source: Pointer, size: Size)
     return copy_bytes(thread, target, source, size, Direction.DEVICE_TO_DEVICE)
 
 
-@transfer(["cudaMemcpyPeer"], ["cudaMemcpyPeerAsync"])
+@transfer(["cudaMemcpyPeer"], ["cudaMemcpyPeerAsync"], capturable=False)
 def copy_to_peer(thread: Thread, target: Pointer, _: Ordinal, source: Pointer, __: Ordinal, size: Size) -> Copy:
     return copy_on_device(thread, target, source, size)
 
 
-@transfer(["cuMemcpyPeer"], ["cuMemcpyPeerAsync"])
+@transfer(["cuMemcpyPeer"], ["cuMemcpyPeerAsync"], capturable=False)
 def copy_to_context(
     thread: Thread, target: Pointer, _: ContextHandle, source: Pointer, __: ContextHandle, size: Size
 ) -> Copy:
@@ -126,7 +126,7 @@ def copy_box(thread: Thread, asked: Annotated[Any, struct_at("struct cudaMemcpy3
     return box(thread, asked, direction_of(asked.kind))
 
 
-@transfer(["cudaMemcpy3DPeer"], ["cudaMemcpy3DPeerAsync"])
+@transfer(["cudaMemcpy3DPeer"], ["cudaMemcpy3DPeerAsync"], capturable=False)
 def copy_box_to_peer(thread: Thread, asked: Annotated[Any, struct_at("struct cudaMemcpy3DPeerParms")]) -> Copy:
     for ordinal in asked.srcDevice, asked.dstDevice:
         checked_ordinal(thread, ordinal)
@@ -139,7 +139,8 @@ def driver_copy_rows(thread: Thread, asked: Annotated[Any, struct_at("CUDA_MEMCP
 
 
 @node_calls("Memcpy", apis=["cu"])
-@transfer(["cuMemcpy3D_v2", "cuMemcpy3DPeer"], ["cuMemcpy3DAsync_v2", "cuMemcpy3DPeerAsync"])
+@transfer(["cuMemcpy3D_v2"], ["cuMemcpy3DAsync_v2"])
+@transfer(["cuMemcpy3DPeer"], ["cuMemcpy3DPeerAsync"], capturable=False)
 def driver_copy_box(thread: Thread, asked: Annotated[Any, struct_at("CUDA_MEMCPY3D")]) -> Copy:
     return driver_box(thread, asked)
 

@@ -35,7 +35,7 @@ def instantiate_with(thread: Thread, result: WordOut, graph: Pointer, parameters
             if stream:
                 upload(thread, executable, stream)
         except Exception:
-            destroy(thread, executable)
+            _discard(thread, executable)
             raise
         result.set_handle(executable)
         asked.result_out = InstantiateResult.SUCCESS
@@ -48,6 +48,11 @@ def instantiate_with(thread: Thread, result: WordOut, graph: Pointer, parameters
 
 @api("cudaGraphExecDestroy", "cuGraphExecDestroy")
 def destroy(thread: Thread, executable: ExecutableHandle) -> None:
+    thread.forbid_during_capture()
+    _discard(thread, executable)
+
+
+def _discard(thread: Thread, executable: Executable) -> None:
     with releasing(thread, executable):
         executable.leave_source()
         thread.handles.drop(executable)

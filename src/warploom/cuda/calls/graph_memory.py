@@ -5,10 +5,10 @@ from collections.abc import Collection
 from warploom.cuda.arguments import GraphHandle, Int, NodeHandle, Ordinal, Pointer, Size, WordOut
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
-from warploom.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, Place, check_location, is_granted
+from warploom.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, Place, check_location, read_rights
 from warploom.cuda.nodes import add_node, read_dependencies, work_of
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.allocations import Kind
+from warploom.device.allocations import Access, Kind
 from warploom.device.graphs import Graph, Node
 from warploom.device.status import Status, require
 from warploom.device.work import GraphAllocate, GraphFree
@@ -45,8 +45,8 @@ def allocation_node(thread: Thread, graph: Graph, after: Collection[Node], addre
     accesses, devices = thread.read_structs(number(asked.accessDescs), _ACCESS, asked.accessDescCount), {device}
     for access in accesses:
         check_location(thread, access.location.type, access.location.id, Status.INVALID_DEVICE)
-        is_supported = access.location.type == Place.DEVICE and is_granted(access.flags)
-        require(is_supported, "a node can only give devices access", Status.NOT_SUPPORTED)
+        is_supported = access.location.type == Place.DEVICE and read_rights(access.flags) is Access.READ_WRITE
+        require(is_supported, "a node can only give devices full access", Status.NOT_SUPPORTED)
         devices.add(access.location.id)
     kind = Kind.MANAGED if pool.allocType == MANAGED_ALLOCATION else Kind.DEVICE
     work = thread.process.graph_memory.new_allocation(graph, after, asked.bytesize, kind, device, frozenset(devices))

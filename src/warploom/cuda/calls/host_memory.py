@@ -30,6 +30,7 @@ def free_pinned(thread: Thread, address: Pointer) -> None:
 @api("cudaHostRegister", "cuMemHostRegister_v2")
 def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> None:
     """As on an H100, cudaHostRegisterIoMemory is refused for the program's ordinary memory."""
+    thread.forbid_during_capture()
     require(size and not flags & ~(PORTABLE | MAPPED | READ_ONLY), "the size is zero, or the flags do not suit")
     require(not thread.space.memory.find(address), "CUDA allocated this memory")
     access, end = Access.READ if flags & READ_ONLY else Access.READ_WRITE, address + size
@@ -43,6 +44,7 @@ def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> N
 
 @api("cudaHostUnregister", "cuMemHostUnregister")
 def unregister(thread: Thread, address: Pointer) -> None:
+    thread.forbid_during_capture()
     registration = thread.space.find(address)
     require(address, "the address is null")
     if not registration:

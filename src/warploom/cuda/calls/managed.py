@@ -74,6 +74,7 @@ def discard(thread: Thread, starts: Pointer, sizes: Pointer, count: Size, flags:
 
 @api("cudaMemAdvise", "cuMemAdvise_v2")
 def advise(thread: Thread, address: Pointer, size: Size, advice: Int, where: Location) -> None:
+    thread.forbid_during_capture()
     name = enum_names("enum cudaMemoryAdvise").get(advice, "").removeprefix("cudaMemAdvise")
     require(name, "there is no such advice")
     setting, (place, number) = name.startswith("Set"), where

@@ -76,12 +76,14 @@ def load_library_file(
 
 @api("cuModuleUnload")
 def unload_module(thread: Thread, binary: BinaryHandle) -> None:
+    thread.forbid_during_capture()
     require(binary.context, "the module is a library's", Status.NOT_PERMITTED)
     thread.process.unload(binary)
 
 
 @api("cuLibraryUnload", "cudaLibraryUnload")
 def unload_library(thread: Thread, binary: BinaryHandle) -> None:
+    thread.forbid_during_capture()
     thread.process.unload(binary)
 
 

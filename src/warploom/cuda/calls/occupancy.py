@@ -55,7 +55,7 @@ def best_block_size(
     percent = 100 if kernel.preferred_carveout > 0 else kernel.carveout_percent
 
     def blocks(threads: int) -> int:
-        needed = thread.program.call(shared_bytes_of, threads) if shared_bytes_of else shared_bytes
+        needed = thread.program.call_in_caller(shared_bytes_of, threads) if shared_bytes_of else shared_bytes
         return kernel.blocks_per_sm(threads, needed, percent)
 
     largest = min(limit or kernel.max_threads, kernel.max_threads)

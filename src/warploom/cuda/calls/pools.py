@@ -15,7 +15,14 @@ from warploom.cuda.arguments import (
 )
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
-from warploom.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, LocationAt, Place, check_location, is_granted
+from warploom.cuda.locations import (
+    MANAGED_ALLOCATION,
+    PINNED_ALLOCATION,
+    LocationAt,
+    Place,
+    check_location,
+    read_rights,
+)
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Access, Kind
 from warploom.device.pools import Pool
@@ -93,18 +100,21 @@ def current_pool_at(thread: Thread, result: WordOut, location: LocationAt, kind:
 
 @api("cudaMemSetMemPool", "cuMemSetMemPool")
 def set_pool_at(thread: Thread, location: LocationAt, kind: Int, pool: PoolHandle) -> None:
+    thread.forbid_during_capture()
     require(_place(thread, location, kind) == (pool.device, pool.kind), "the pool is for other memory")
     thread.process.pools.chosen[pool.device, pool.kind] = pool
 
 
 @api("cudaDeviceSetMemPool", "cuDeviceSetMemPool")
 def set_current_pool(thread: Thread, ordinal: Int, pool: PoolHandle) -> None:
+    thread.forbid_during_capture()
     require(pool.device == ordinal and pool.kind is not Kind.PINNED, "the pool belongs to another device")
     thread.process.pools.chosen[ordinal, Kind.DEVICE] = pool
 
 
 @api("cudaMemPoolCreate", "cuMemPoolCreate")
 def create_pool(thread: Thread, result: WordOut, asked: Annotated[Any, struct_at("struct cudaMemPoolProps")]) -> None:
+    thread.forbid_during_capture()
     if asked.handleTypes:
         raise UnsupportedError("cudaMemPoolCreate cannot make a pool that other processes share")
     device, kind = _place(thread, asked.location, asked.allocType)
@@ -115,23 +125,27 @@ def create_pool(thread: Thread, result: WordOut, asked: Annotated[Any, struct_at
 
 @api("cudaMemPoolDestroy", "cuMemPoolDestroy")
 def destroy_pool(thread: Thread, pool: PoolHandle) -> None:
+    thread.forbid_during_capture()
     thread.process.pools.destroy(pool)
     thread.handles.drop(pool)
 
 
 @api("cudaMemPoolTrimTo", "cuMemPoolTrimTo")
 def trim_pool(thread: Thread, pool: PoolHandle, kept_bytes: Size) -> None:
+    thread.forbid_during_capture()
     pool.trim(kept_bytes)
 
 
 @api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute")
 def pool_attribute(thread: Thread, pool: PoolHandle, which: Int, result: WordOut) -> None:
+    thread.forbid_during_capture()
     field, code = _attribute(which)
     thread.write_array(result.address, [getattr(pool, field)], code)
 
 
 @api("cudaMemPoolSetAttribute", "cuMemPoolSetAttribute")
 def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: Pointer) -> None:
+    thread.forbid_during_capture()
     field, code = _attribute(which)
     (value,) = thread.read_array(value_at, 1, code)
     if field.endswith("_bytes"):
@@ -142,14 +156,17 @@ def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: P
 
 @api("cudaMemPoolSetAccess", "cuMemPoolSetAccess")
 def set_pool_access(thread: Thread, pool: PoolHandle, descriptions: Pointer, count: Size) -> None:
+    thread.forbid_during_capture()
     for asked in thread.read_structs(descriptions, "struct cudaMemAccessDesc", count):
         place, device = asked.location.type, asked.location.id
         is_private = pool.kind is Kind.DEVICE
         require(place == Place.DEVICE or not is_private, "the host cannot reach the pool", Status.NOT_SUPPORTED)
         check_location(thread, place, device, Status.INVALID_DEVICE)
+        rights = read_rights(asked.flags)
+        require(rights is not Access.READ, "a pool cannot be read-only", Status.NOT_SUPPORTED)
         if place != Place.DEVICE:
-            require(is_granted(asked.flags), "the host cannot lose its own pool", Status.NOT_SUPPORTED)
-        elif is_granted(asked.flags):
+            require(rights, "the host cannot lose its own pool", Status.NOT_SUPPORTED)
+        elif rights:
             thread.space.memory.set_reach(pool.reach, pool.reach.devices | {device})
         else:
             require(not is_private or device != pool.device, "a device cannot lose its pool", Status.INVALID_DEVICE)
@@ -159,6 +176,7 @@ def set_pool_access(thread: Thread, pool: PoolHandle, descriptions: Pointer, cou
 
 @api("cudaMemPoolGetAccess", "cuMemPoolGetAccess")
 def pool_access(thread: Thread, result: IntOut, pool: PoolHandle, location: LocationAt) -> None:
+    thread.forbid_during_capture()
     check_location(thread, location.type, location.id)
     reaches = location.id in pool.reach.devices if location.type == Place.DEVICE else pool.kind is not Kind.DEVICE
     result.set(Access.READ_WRITE if reaches else Access.NONE)

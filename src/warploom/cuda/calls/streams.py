@@ -60,8 +60,7 @@ def create_with_priority(thread: Thread, result: WordOut, flags: Unsigned, prior
 def destroy(thread: Thread, handle: Pointer) -> None:
     stream = thread.handles.get(handle, Stream)
     if (capture := stream.capture) and capture.origin is stream:
-        thread.process.strict_captures.pop(capture, None)
-        capture.close()
+        thread.process.abandon_capture(capture)
     thread.handles.drop(stream)
 
 

@@ -20,6 +20,7 @@ _RESOURCE_BYTES, _VIEW_BYTES = 64, 48
 _RESOURCE = "struct cudaResourceDesc", "CUDA_RESOURCE_DESC"
 _SAMPLER = "struct cudaTextureDesc", "CUDA_TEXTURE_DESC"
 _ADDED_IN_CUDA_12 = "seamlessCubemap"
+NORMALIZED_FLOAT_MODE = 1  # of cudaTextureReadMode
 _VIEW = "struct cudaResourceViewDesc"
 
 _READ_AS_INTEGER, _ALL_FLAGS = 0x01, 0x7F
@@ -94,8 +95,9 @@ def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
         require(asked.flags <= _ALL_FLAGS, "there are no such flags")
         as_integer = bool(asked.flags & _READ_AS_INTEGER)
     else:
-        as_integer = format.can_be_normalized and not asked.readMode
-        is_allowed = format.can_be_normalized if asked.readMode else format.is_integer or not as_integer
+        as_float = asked.readMode == NORMALIZED_FLOAT_MODE
+        as_integer = format.can_be_normalized and not as_float
+        is_allowed = format.can_be_normalized if as_float else format.is_integer or not as_integer
         require(is_allowed, "the read mode does not suit the format", Status.INVALID_NORM_SETTING)
     border = list(ffi().cast("uint32_t *", asked.borderColor)[0:4])
     return Sampler(list(asked.addressMode), border, read_as_integer=as_integer, **settings)
@@ -103,6 +105,7 @@ def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
 
 @api("cudaCreateTextureObject", "cudaCreateTextureObject_v2", "cuTexObjectCreate")
 def create_texture(thread: Thread, result: WordOut, resource: Pointer, sampler: Pointer, view: Pointer) -> None:
+    thread.forbid_during_capture()
     origin = _read_resource(thread, resource)
     levels = origin.levels
     if view:
@@ -118,6 +121,7 @@ def create_texture(thread: Thread, result: WordOut, resource: Pointer, sampler: 
 
 @api("cudaCreateSurfaceObject", "cuSurfObjectCreate")
 def create_surface(thread: Thread, result: WordOut, resource: Pointer) -> None:
+    thread.forbid_during_capture()
     origin = _read_resource(thread, resource)
     require(origin.type is ResourceType.ARRAY, "a surface is made from an array")
     result.set(thread.context.images.create_surface(origin.levels[0], origin))
@@ -125,6 +129,7 @@ def create_surface(thread: Thread, result: WordOut, resource: Pointer) -> None:
 
 @api("cudaDestroyTextureObject", "cuTexObjectDestroy", "cudaDestroySurfaceObject", "cuSurfObjectDestroy")
 def destroy_object(thread: Thread, handle: Size) -> None:
+    thread.forbid_during_capture()
     if handle:
         thread.context.images.destroy(handle)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from warploom.cuda.arguments import Int, Pointer, Size, WordOut, handle, struct_at
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
-from warploom.cuda.locations import PINNED_ALLOCATION, LocationAt, Place, check_location, is_granted
+from warploom.cuda.locations import PINNED_ALLOCATION, LocationAt, Place, check_location, read_rights
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Access
 from warploom.device.status import Status, require
@@ -105,4 +105,6 @@ def read_access(thread: Thread, descriptions: int, count: int) -> dict[int, bool
     for each in asked:
         check_location(thread, each.location.type, each.location.id)
         require(each.location.type == Place.DEVICE, "the host cannot reach a device's memory", Status.NOT_SUPPORTED)
-    return {each.location.id: is_granted(each.flags) for each in asked}
+        if read_rights(each.flags) is Access.READ:
+            raise UnsupportedError("memory cannot be made read-only for a device")
+    return {each.location.id: bool(each.flags) for each in asked}

@@ -19,6 +19,7 @@
 
 enum { FAILURE_STATUS = 125 };
 enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3 };  // requests that are not entry points
+enum { SERVICE_THREAD = 0x7fffffff };  // the number of the thread that runs host functions
 enum { RETURN, ACKNOWLEDGE, WRITE, READ, PRINT, CALL, MAP, SHARE, UNSHARE, HOLD, COUNT_HELD, RELEASE, PULL, PUSH };
 
 struct request {
@@ -110,6 +111,7 @@ static uint64_t obey(int socket) {
 static void *serve(void *unused) {
     static const void *volatile reachable;  // this thread outlives the program's leak check
     reachable = thread_storage_table();
+    pthread_setspecific(thread_key, (void *)SERVICE_THREAD);
     return (void *)obey(service);
 }
 
