@@ -14,6 +14,13 @@ def recording(name):
     return (PROGRAMS / f"{name}.txt").read_text().splitlines()
 
 
+def test_a_kernel_faults_on_memory_that_it_has_no_right_to():
+    run = simulate(compile_cuda(PROGRAMS / "access_rights.cu"))
+    assert run.stdout.splitlines() == recording("access_rights")
+    assert "in read-only memory" in run.stderr
+    assert "that this device has no access to" in run.stderr
+
+
 @pytest.mark.parametrize("isa", ["sass", "ptx"])
 def test_dynamic_parallelism_is_refused_where_an_h100_refuses_it(isa):
     run = simulate(compile_cuda(PROGRAMS / "nested_graphs.cu", "-O2", "-arch=sm_90", "-rdc=true"), isa=isa)

@@ -43,7 +43,8 @@ def test_the_extents_table_holds_the_run_of_each_mapped_page():
     entries = (ctypes.c_uint64 * 6).from_address(
         memory.table_of(0).address + 16 * ((address - ARENA_BASE) >> PAGE_BITS)
     )
-    assert list(entries) == [address, address + 2 * PAGE_BYTES] * 2 + [0, 0]
+    run = address >> PAGE_BITS | 2 << 32  # its first page, and how many it has
+    assert list(entries) == [run] * 4 + [0, 0]
     memory.free(address)
     assert list(entries) == [0] * 6
 

@@ -49,8 +49,9 @@ def _find_global(checker: Checker, warp: Warp, state: WarpState, run: Run, lengt
     offset = run.address - ARENA_BASE
     if offset < 0 or offset >= ARENA_BYTES:
         return 0
-    pages = view(Numbers, warp.grid.pages)
-    run.low, run.high = pages[2 * (offset >> PAGE_BITS)], pages[2 * (offset >> PAGE_BITS) + 1]
+    readable = view(Numbers, warp.grid.pages)[2 * (offset >> PAGE_BITS)]
+    run.low = (readable & 0xFFFF_FFFF) << PAGE_BITS
+    run.high = run.low + (readable >> 32 << PAGE_BITS)
     length = min(length, run.high - run.address)
     run.is_shared, run.old, run.own_from = 0, checker.first_tick << TICK_SHIFT, state.cluster.own_from << TICK_SHIFT
     run.states, run.content = view(Bytes, checker.states + run.address), view(Bytes, run.address)

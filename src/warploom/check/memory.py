@@ -123,12 +123,12 @@ class CheckedMemory(DeviceMemory):
             shadow().mark(address, size, Byte.WRITTEN)
 
     def _map_run(self, start: int, size: int) -> None:
-        super().set_accessible(start, size, True)
+        super()._map_run(start, size)
         shadow().mark(start + size - PAGE_BYTES, PAGE_BYTES, Byte.OUTSIDE)
 
-    def set_accessible(self, start: int, size: int, accessible: bool) -> None:
-        super().set_accessible(start, size, accessible)
-        shadow().mark(start, size, Byte.WRITTEN if accessible else Byte.UNWRITTEN)
+    def set_readable(self, start: int, size: int, allowed: bool) -> None:
+        super().set_readable(start, size, allowed)
+        shadow().mark(start, size, Byte.WRITTEN if allowed else Byte.UNWRITTEN)
 
     def revive(self, address: int, size: int) -> None:
         shadow().mark(address, size, Byte.WRITTEN if self.is_shared(address) else Byte.UNWRITTEN)

@@ -50,7 +50,8 @@ def locate(thread: Thread, region: Region, extent: Extent, on_device: bool, need
     if not allocation:
         require(address, "the address is null")
         return Region(address, region.row_pitch, region.slice_pitch, True, True, thread.program)
-    require(allocation.access >= needed, "the device has not been given such access to the memory")
+    is_allowed = all(part.access >= needed for part in thread.space.spanned(allocation, address + span))
+    require(is_allowed, "the device has not been given such access to the memory")
     if allocation.kind is Kind.DEVICE:
         return region
     return region._replace(on_host=True, program=thread.program if allocation.kind is Kind.REGISTERED else None)

@@ -6,7 +6,7 @@ from mmap import PAGESIZE
 
 from warploom.cuda.mappings import Mapping, mappings_within, open_file
 from warploom.cuda.program import Program
-from warploom.device.allocations import Allocation
+from warploom.device.allocations import Access, Allocation
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import DeviceMemory
 from warploom.memory.shared_file import is_shared_file
@@ -36,10 +36,10 @@ class SharedPages:
         start, end = _pages_of(registration)
         mappings = list(mappings_within(self._program.pid, start, end))
         if any(mapping.is_shared and not is_shared_file(mapping.path) for mapping in mappings):
-            window = self._map_file(mappings, start, end)
+            window = self._map_file(mappings, start, end, registration.access)
             self._in_files.add(registration)
         else:
-            window = self._memory.allocate_pinned(end - start, PAGESIZE)
+            window = self._new_window(end - start, registration.access)
             with self._program.held():
                 self._move(start, end - PAGESIZE, window)
         registration.device_address = window + registration.address - start
@@ -54,6 +54,10 @@ class SharedPages:
                 self._move_back(start, end - PAGESIZE)
         self._memory.pages.map_shared(window, end - start, window)
         self._memory.free(window)
+
+    def _new_window(self, size: int, access: Access) -> int:
+        memory = self._memory
+        return memory.allocate_read_only(size) if access is Access.READ else memory.allocate_pinned(size, PAGESIZE)
 
     def _move(self, first: int, last: int, window: int) -> None:
         for page in {first, last}:
@@ -74,7 +78,7 @@ class SharedPages:
                 self._program.unshare(page, PAGESIZE)
                 self._memory.free(self._edges.pop(page).home)
 
-    def _map_file(self, mappings: list[Mapping], start: int, end: int) -> int:
+    def _map_file(self, mappings: list[Mapping], start: int, end: int, access: Access) -> int:
         """Moving these pages would cut them off from their file, and from other processes."""
         mapping, *others = mappings
         if others or (file := open_file(self._program.pid, mapping)) is None:
@@ -83,7 +87,7 @@ class SharedPages:
                 "or is still open"
             )
         try:
-            window = self._memory.allocate_pinned(end - start, PAGESIZE)
+            window = self._new_window(end - start, access)
             self._memory.pages.map_file(window, end - start, file, mapping.offset + start - mapping.start)
         finally:
             os.close(file)

@@ -90,8 +90,9 @@ class AddressSpace:
         """Unless a `reach` is given, device memory is for that device and its peers."""
         if kind is Kind.DEVICE:
             self.check_room(device, size)
+            reach = reach or self.reach_of(device)
         with self._lock:
-            address = self.memory.allocate_in(_ZONES[kind], size, reach or self.reach_of(device), zeroed)
+            address = self.memory.allocate_in(_ZONES[kind], size, reach, zeroed)
             allocation = self._allocations[address] = Allocation(address, size, kind, device, owner=owner)
             self._count_pages(allocation, 1)
         return allocation
@@ -183,10 +184,19 @@ class AddressSpace:
 
     def holding(self, address: int, size: int) -> Allocation:
         allocation = self.find(address)
-        if not (allocation and self._extends_to(allocation, address + size)):
+        if not (allocation and self.spanned(allocation, address + size)):
             reason = f"{size:,} bytes do not fit {self.memory.describe(address)}"
             raise DeviceError(Status.INVALID_VALUE, reason)
         return allocation
+
+    def spanned(self, first: Allocation, end: int) -> list[Allocation]:
+        """Mappings that lie end to end count as one: these reach from `first` to `end`. It is empty if none do."""
+        parts = [first]
+        while end > (boundary := parts[-1].address + parts[-1].size):
+            if first.address not in self.mappings or boundary not in self.mappings:
+                return []
+            parts.append(self.mappings[boundary])
+        return parts
 
     def add_mapping(self, mapping: Allocation, status_if_taken: Status) -> None:
         with self._lock:
@@ -214,11 +224,3 @@ class AddressSpace:
                 self._page_users[start] = users + change
             if not (users and users + change):
                 self.used_bytes[allocation.device] += change * (end - start)
-
-    def _extends_to(self, allocation: Allocation, end: int) -> bool:
-        """Mappings that lie end to end count as one."""
-        while end > (boundary := allocation.address + allocation.size):
-            if allocation.address not in self.mappings or boundary not in self.mappings:
-                return False
-            allocation = self.mappings[boundary]
-        return True

@@ -1,5 +1,6 @@
 """Address ranges that the program reserves and backs with memory itself."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,7 +34,7 @@ class VirtualMemory:
         self._pages = space.memory.pages
         self._spare = FreeRanges(SPARE_BASE, SPARE_BYTES)
         self._reservations: dict[int, int] = {}
-        self._users: dict[int, set[int]] = {}  # the devices that may use each mapping
+        self._rights: dict[int, dict[int, Access]] = {}  # for each mapping, what each device may do
 
     @cached_property
     def _in_arena(self) -> FreeRanges:
@@ -88,7 +89,7 @@ class VirtualMemory:
         mapping = Allocation(address, size, Kind.DEVICE, backing.device, access=Access.NONE)
         self._space.add_mapping(mapping, Status.INVALID_VALUE)
         self._pages.map_shared(address, size, backing.home)
-        self.backings[address], self._users[address] = backing, set()
+        self.backings[address], self._rights[address] = backing, {}
         backing.references += 1
 
     def unmap(self, address: int, size: int) -> None:
@@ -96,37 +97,44 @@ class VirtualMemory:
         _require_pages(address, size)
         self._require_reserved(address, size)
         for mapping in self._mappings(address, size):
-            for device in list(self._users[mapping.address]):
-                self.set_accessible(mapping.address, mapping.size, device, False)
-            del self._space.mappings[mapping.address], self._users[mapping.address]
+            for device in list(self._rights[mapping.address]):
+                self.set_access(mapping.address, mapping.size, device, Access.NONE)
+            del self._space.mappings[mapping.address], self._rights[mapping.address]
             self._pages.map_private(mapping.address, mapping.size)
             self.release(self.backings.pop(mapping.address))
 
-    def is_accessible(self, address: int, device: int) -> bool:
-        return device in self._users.get(self._space.holding(address, 1).address, ())
+    def access_of(self, address: int, device: int) -> Access:
+        return self._rights.get(self._space.holding(address, 1).address, {}).get(device, Access.NONE)
 
-    def set_accessible(self, address: int, size: int, device: int, accessible: bool) -> None:
+    def set_access(self, address: int, size: int, device: int, access: Access) -> None:
         memory, changed = self._space.memory, self._mappings(address, size)
         require(size and sum(mapping.size for mapping in changed) == size, "not all of the range is mapped")
         for mapping in changed:
-            users = self._users[mapping.address]
-            users.add(device) if accessible else users.discard(device)
-            mapping.access = Access.READ_WRITE if users else Access.NONE
-        self._show(memory, changed, {start for start, users in self._users.items() if users})
+            self._rights[mapping.address][device] = access
+            mapping.access = max(self._rights[mapping.address].values())
+        self._show(memory, changed, {start: self._space.mappings[start].access for start in self._rights})
         if memory.device_tables:
-            self._show(memory.table_of(device), changed, {at for at, users in self._users.items() if device in users})
+            own = {start: rights.get(device, Access.NONE) for start, rights in self._rights.items()}
+            self._show(memory.table_of(device), changed, own)
 
-    def _show(self, table: DeviceMemory | PageTable, changed: list[Allocation], accessible: set[int]) -> None:
+    def _show(self, table: DeviceMemory | PageTable, changed: list[Allocation], rights: dict[int, Access]) -> None:
         for mapping in changed:
-            if mapping.address not in accessible:
-                table.set_accessible(mapping.address, mapping.size, False)
-        # Neighbouring mappings form one run, so that an access may cross from one to the next.
+            if rights[mapping.address] is not Access.READ_WRITE:
+                table.set_writable(mapping.address, mapping.size, False)
+            if not rights[mapping.address]:
+                table.set_readable(mapping.address, mapping.size, False)
+        for start, end in self._joined(at for at, access in rights.items() if access):
+            table.set_readable(start, end - start, True)
+        for start, end in self._joined(at for at, access in rights.items() if access is Access.READ_WRITE):
+            table.set_writable(start, end - start, True)
+
+    def _joined(self, starts: Iterable[int]) -> list[tuple[int, int]]:
+        """Neighbouring mappings form one run, so that an access may cross from one to the next."""
         runs: list[tuple[int, int]] = []
-        for start in sorted(accessible):
+        for start in sorted(starts):
             end = start + self._space.mappings[start].size
             runs.append((runs.pop()[0] if runs and runs[-1][1] == start else start, end))
-        for start, end in runs:
-            table.set_accessible(start, end - start, True)
+        return runs
 
     def _require_reserved(self, address: int, size: int) -> None:
         """Reservations that lie end to end count as one."""

@@ -37,9 +37,13 @@ def where_in_memory(launch: Launch, warp: Warp, address: int, spaces: list[str])
     if address >> WINDOW_BITS in _WINDOW_SPACES and "generic" in spaces:
         space, address = _WINDOW_SPACES[address >> WINDOW_BITS], address % (1 << WINDOW_BITS)
     elif address >> WINDOW_BITS or set(spaces) <= {"global", "generic"}:
-        memory = launch.services.memory
-        is_hidden = memory.extent(address)[1] and not launch.services.page_table.extent(address)[1]
-        return memory.describe(address) + " that this device has no peer access to" * bool(is_hidden)
+        memory, table = launch.services.memory, launch.services.page_table
+        place = memory.describe(address)
+        if not memory.extent(address)[1] or table.extent(address, writable=True)[1]:
+            return place
+        if table.extent(address)[1]:
+            return f"in read-only memory at {address:#x}"
+        return f"{place} that this device has no {'' if memory.is_shared(address) else 'peer '}access to"
     else:
         space = next(each for each in spaces if each not in ("global", "generic"))
     if space in ("shared", "cluster"):

@@ -51,8 +51,8 @@ class Address:
     def lanes(self) -> Lanes:
         return self.warp.lanes if self.only is None else self.only
 
-    def _patterns(self, size: int) -> Patterns:
-        return Patterns(self.warp.state, self.value.spread(), self.lanes, self.space, _checked(size))
+    def _patterns(self, size: int, writes: bool = False) -> Patterns:
+        return Patterns(self.warp.state, self.value.spread(), self.lanes, self.space, _checked(size), writes)
 
     def _transfer(self, routine: Callable[..., Lanes], size: int, rows: Lanes) -> None:
         addresses = on_stack(self.value.spread())
@@ -109,7 +109,7 @@ class Address:
 
         if size != 4 or self.space == "local":
             return in_general()
-        return either(*self._patterns(size).runs_to_store(words), in_general)
+        return either(*self._patterns(size, writes=True).runs_to_store(words), in_general)
 
     def hosts(self, size: int, use: Notice = Notice.UPDATE) -> Lanes:
         """Where in the host's memory each lane's `size` aligned bytes are, as an array of u64 on the stack."""
@@ -119,12 +119,14 @@ class Address:
             self._transfer(find_hosts, size, hosts)
         return hosts
 
-    def span(self, lane: Lanes | int, size: Lanes | int, alignment: int = 1) -> Lanes:
+    def span(self, lane: Lanes | int, size: Lanes | int, alignment: int = 1, writes: bool = False) -> Lanes:
         """The host address of `size` bytes, any number, at one lane's address."""
         blamed = constant(1, U32) << lane
         address = self.value.lane(lane)
         length = constant(size, U64) if isinstance(size, int) else size
-        host = find_span(self.warp.state.address, address, length, blamed, space=self.space, alignment=alignment)
+        host = find_span(
+            self.warp.state.address, address, length, blamed, space=self.space, alignment=alignment, writes=writes
+        )
         self.warp.stop_on_fault()
         return host
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from warploom.lanes.memory import View, load
-from warploom.lanes.types import PRED, U64
+from warploom.lanes.types import PRED, U32, U64
 from warploom.lanes.values import Lanes, constant, where
 from warploom.memory.layout import ARENA_BASE, PAGE_BITS, PAGE_COUNT
 from warploom.state.addresses import LOCAL_WINDOW, PARAMETER_BANK, RANK_SHIFT, SHARED_WINDOW, VARIABLE_BANK, WINDOW_BITS
@@ -33,11 +33,11 @@ def bank_of(warp: View, space: str) -> View:
     return bank
 
 
-def _global_region(warp: View, address: Lanes) -> Region:
+def _global_region(warp: View, address: Lanes, writes: bool) -> Region:
     page = address - ARENA_BASE >> PAGE_BITS
     entry = warp.grid.pages + (page % PAGE_COUNT) * 16  # an address outside the arena is outside any entry's run
-    start = load(entry, U64)
-    return Region(start, load(entry + 8, U64) - start, start)
+    start, size = (load(entry + 8 * writes + offset, U32).to(U64) << PAGE_BITS for offset in (0, 4))
+    return Region(start, size, start)
 
 
 def _cluster_region(warp: View, address: Lanes, window: int) -> Region:
@@ -52,11 +52,11 @@ def _local_region(warp: View, window: int) -> Region:
     return Region(constant(window, U64), warp.grid.local_bytes.to(U64), warp.local)
 
 
-def region_of(warp: View, space: str, address: Lanes) -> Region:
+def region_of(warp: View, space: str, address: Lanes, writes: bool = False) -> Region:
     """The region that holds one u64 address, if any does. A local region's words are interleaved by lane."""
     match space:
         case "global":
-            return _global_region(warp, address)
+            return _global_region(warp, address, writes)
         case "shared":
             return Region(warp.shared_origin.to(U64), warp.grid.shared_bytes.to(U64), warp.shared)
         case "cluster":
@@ -68,7 +68,7 @@ def region_of(warp: View, space: str, address: Lanes) -> Region:
             choices = zip(
                 _cluster_region(warp, address, SHARED_WINDOW),
                 _local_region(warp, LOCAL_WINDOW),
-                _global_region(warp, address),
+                _global_region(warp, address, writes),
                 strict=True,
             )
             return Region(*(where(shared, a, where(local, b, c)) for a, b, c in choices))

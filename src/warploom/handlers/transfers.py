@@ -41,20 +41,20 @@ class _Batch(NamedTuple):
 class Access:
     """`addresses` points at a row of them, and `lanes` is not empty."""
 
-    def __init__(self, warp: Lanes, addresses: Lanes, lanes: Lanes, space: str, size: int) -> None:
-        self.warp, self.space, self.size = View(Warp, warp), space, size
+    def __init__(self, warp: Lanes, addresses: Lanes, lanes: Lanes, space: str, size: int, writes: bool) -> None:
+        self.warp, self.space, self.size, self.writes = View(Warp, warp), space, size, writes
         self.type, self.lanes, self.row = address_type(space), lanes.to(U32), addresses
         self.addresses = load(addresses, self.type, WARP_SIZE)
         self.words = range(max(size // 4, 1))
         self.word_type: Type = TYPES[f"u{8 * min(size, 4)}"]
         self.first = self.address(trailing_zeros(self.lanes))
-        self.region = region_of(self.warp, space, self.first)
+        self.region = region_of(self.warp, space, self.first, writes)
 
     def address(self, lane: Lanes) -> Lanes:
         return load(self.row + lane.to(U64) * self.type.size, self.type).to(U64)
 
     def patterns(self) -> Patterns:
-        return Patterns(self.warp, self.addresses, self.lanes, self.space, self.size)
+        return Patterns(self.warp, self.addresses, self.lanes, self.space, self.size, self.writes)
 
     def is_local(self, address: Lanes) -> Lanes:
         return is_local(self.space, address)
@@ -78,7 +78,7 @@ class Access:
         with loop_while(lambda: remaining.value != 0):
             lane = trailing_zeros(remaining.value)
             address = self.address(lane)
-            region = region_of(self.warp, self.space, address)
+            region = region_of(self.warp, self.space, address, self.writes)
             inside = ballot(self.addresses - region.start.to(self.type) < region.size.to(self.type))
             aligned = ballot(self.addresses % self.size == 0)
             good = inside & aligned & remaining.value
@@ -126,7 +126,7 @@ def put_rows(rows: Lanes, words: list[Lanes]) -> None:
 @routine
 def load_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
     """Bits of a row above a narrow value are unspecified."""
-    access = Access(warp, addresses, lanes, space, size)
+    access = Access(warp, addresses, lanes, space, size, writes=False)
     if space != "local" and size > 8:
         fits, words = access.patterns().runs()
         with when(fits):
@@ -144,7 +144,7 @@ def load_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space
 
 @routine
 def store_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
-    access = Access(warp, addresses, lanes, space, size)
+    access = Access(warp, addresses, lanes, space, size, writes=True)
     words = [load(rows + word * ROW_BYTES, U32, WARP_SIZE) for word in access.words]
     if size != 4 and space != "local":
         fits, store_words = access.patterns().runs_to_store(words)
@@ -161,7 +161,7 @@ def store_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, spac
 @routine
 def find_hosts(warp: Lanes, addresses: Lanes, lanes: Lanes, hosts: Lanes, *, space: str, size: int) -> None:
     """Gives each lane's host address, as a u64. Local memory has none, since its words are not adjacent."""
-    access = Access(warp, addresses, lanes, space, size)
+    access = Access(warp, addresses, lanes, space, size, writes=True)
     for batch in access.batches():
         access.fail(batch.is_local, FaultKind.INVALID_ADDRESS_SPACE, trailing_zeros(batch.lanes))
         found = access.addresses.to(U64) + (batch.region.host - batch.region.start)
@@ -172,10 +172,12 @@ def find_hosts(warp: Lanes, addresses: Lanes, lanes: Lanes, hosts: Lanes, *, spa
 
 
 @routine
-def find_span(warp: Lanes, address: Lanes, size: Lanes, lanes: Lanes, *, space: str, alignment: int) -> Lanes:
+def find_span(
+    warp: Lanes, address: Lanes, size: Lanes, lanes: Lanes, *, space: str, alignment: int, writes: bool
+) -> Lanes:
     """The host address of `size` adjacent bytes at one address."""
     state = View(Warp, warp)
-    region = region_of(state, space, address)
+    region = region_of(state, space, address, writes)
     offset = address - region.start
     inside = (offset < region.size) & (size <= region.size - offset) & ~in_window(address, LOCAL_WINDOW)
     with when(~inside | (address % alignment != 0), likely=False):

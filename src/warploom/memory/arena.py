@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warploom.errors import FaultKind, KernelFault
-from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, SHARED_BASE, Zone
+from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, PINNED_BASE, SHARED_BASE, Zone
 from warploom.memory.pages import Pages, process_pages
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable, Reach
@@ -52,8 +52,7 @@ class DeviceMemory:
         self.pages = process_pages()
         self.mapped_bytes = 0
         self.variable_homes: dict[str, int] = {}  # for a replay, the addresses that global variables must keep
-        self._table = PageTable()  # all that is mapped
-        self.extent = self._table.extent
+        self._table = PageTable()  # all that is mapped; with one device, all that its kernels reach
         self.device_tables = [PageTable() for _ in range(devices)] if devices > 1 else []  # the part that each reaches
         self._runs: dict[int, _Run] = {}
         self._runs_with_room: defaultdict[tuple[Zone, Reach | None], dict[int, _Run]] = defaultdict(dict)
@@ -75,6 +74,14 @@ class DeviceMemory:
         """The same, for memory that stays in the host."""
         return self._zeroed(size, alignment, Zone.PINNED)
 
+    def allocate_read_only(self, size: int) -> int:
+        """Pinned memory that kernels cannot write. Rights go by pages, so it has its own."""
+        address = self.allocate_pinned(max(size, PAGE_BYTES))
+        start, end = self.extent(address)
+        for table in self._table, *self.device_tables:
+            table.set_writable(start, end - start, False)
+        return address
+
     def allocate_for_module(self, size: int, alignment: int = GRANULE_BYTES) -> int:
         return self._zeroed(size, alignment, Zone.MODULES)
 
@@ -82,10 +89,11 @@ class DeviceMemory:
         """Zeroed memory for a launch that is running."""
         return self._zeroed(size, GRANULE_BYTES, Zone.INTERNAL)
 
-    def allocate_in(self, zone: Zone, size: int, reach: Reach, zeroed: bool = True) -> int:
+    def allocate_in(self, zone: Zone, size: int, reach: Reach | None, zeroed: bool = True) -> int:
         """Unless `zeroed`, it holds what freed allocations left in a page that others kept in use, as on a GPU."""
         allocate = self._zeroed if zeroed else self._allocate
-        return allocate(size, GRANULE_BYTES, zone, reach if self.device_tables and zone is Zone.DEVICE else None)
+        matters = zone is Zone.PINNED or (zone is Zone.DEVICE and self.device_tables)
+        return allocate(size, GRANULE_BYTES, zone, reach if matters else None)
 
     def list_only(self, address: int, size: int) -> None:
         """Of an allocation that has pages of its own, only so many bytes matter, as to a checkpoint."""
@@ -153,6 +161,15 @@ class DeviceMemory:
         run = self._runs[self.extent(address)[0]]
         return run.twin and run.twin + address - run.start
 
+    def extent(self, address: int) -> tuple[int, int]:
+        """The start and end of the mapped run that holds an address, else (0, 0)."""
+        found = self._table.extent(address)
+        if found[1] or address < PINNED_BASE or not self._starts:
+            return found
+        # A host pool's pages are in no table until a device is given access to them.
+        run = self._runs[self._starts[bisect_right(self._starts, address) - 1]]
+        return (run.start, run.start + run.size) if 0 <= address - run.start < run.size else found
+
     def view(self, address: int, size: int) -> memoryview:
         """The bytes at a device address, writable."""
         if size and not 0 < size <= self.extent(address)[1] - address:
@@ -182,7 +199,14 @@ class DeviceMemory:
 
     def set_accessible(self, start: int, size: int, accessible: bool) -> None:
         """Maps a run of pages, or unmaps it. With several devices, their tables say which kernels reach it."""
-        self._table.set_accessible(start, size, accessible)
+        self.set_readable(start, size, accessible)
+        self.set_writable(start, size, accessible)
+
+    def set_readable(self, start: int, size: int, allowed: bool) -> None:
+        self._table.set_readable(start, size, allowed)
+
+    def set_writable(self, start: int, size: int, allowed: bool) -> None:
+        self._table.set_writable(start, size, allowed)
 
     def set_reach(self, reach: Reach, devices: Iterable[int]) -> None:
         with self._lock:
@@ -204,10 +228,10 @@ class DeviceMemory:
         return round_up(max(size, 1), GRANULE_BYTES)
 
     def _map_run(self, start: int, size: int) -> None:
-        self.set_accessible(start, size, True)
+        self._table.set_accessible(start, size, True)
 
     def _show(self, run: _Run) -> None:
-        for device, table in enumerate(self.device_tables):
+        for device, table in enumerate(self.device_tables or ([self._table] if run.reach else [])):
             table.set_accessible(run.start, run.size, not run.reach or device in run.reach.devices)
 
     def _neighbours(self, address: int) -> tuple[Allocation | None, Allocation | None]:

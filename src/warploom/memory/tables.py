@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from array import array
 from dataclasses import dataclass
 
 from warploom.memory.layout import ARENA_BASE, PAGE_BITS, PAGE_COUNT
@@ -16,20 +17,34 @@ class Reach:
 
 
 class PageTable:
-    """A uint64 (start, end) for each page that kernels can reach: the mapped run that holds it, else (0, 0)."""
+    """For each page, the run of pages around it that kernels can read, and then the run that they can write.
+
+    A run is a uint64: the number of its first page, and in the upper half its count of pages. It is 0 for none.
+    """
 
     def __init__(self) -> None:
         self._bytes = mmap.mmap(-1, PAGE_COUNT * 16, flags=LAZY_MAPPING)
-        self._words = memoryview(self._bytes).cast("Q")
+        self._runs = memoryview(self._bytes).cast("Q")
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._bytes))
 
-    def extent(self, address: int) -> tuple[int, int]:
-        """The start and end of the mapped run that holds an address, else (0, 0)."""
-        page = (address - ARENA_BASE >> PAGE_BITS) % PAGE_COUNT
-        start, end = self._words[2 * page], self._words[2 * page + 1]
+    def extent(self, address: int, writable: bool = False) -> tuple[int, int]:
+        """The start and end of the run that holds an address, else (0, 0)."""
+        run = self._runs[(address - ARENA_BASE >> PAGE_BITS) % PAGE_COUNT * 2 + writable]
+        start = (run & 0xFFFF_FFFF) << PAGE_BITS
+        end = start + (run >> 32 << PAGE_BITS)
         return (start, end) if start <= address < end else (0, 0)
 
     def set_accessible(self, start: int, size: int, accessible: bool) -> None:
-        entry = (start | (start + size) << 64 if accessible else 0).to_bytes(16, "little")
+        self.set_readable(start, size, accessible)
+        self.set_writable(start, size, accessible)
+
+    def set_readable(self, start: int, size: int, allowed: bool) -> None:
+        self._set(0, start, size, allowed)
+
+    def set_writable(self, start: int, size: int, allowed: bool) -> None:
+        self._set(1, start, size, allowed)
+
+    def _set(self, column: int, start: int, size: int, allowed: bool) -> None:
         first, count = (start - ARENA_BASE >> PAGE_BITS) % PAGE_COUNT, size >> PAGE_BITS
-        self._bytes[16 * first : 16 * (first + count)] = entry * count
+        run = start >> PAGE_BITS | count << 32 if allowed else 0
+        self._runs[2 * first + column : 2 * (first + count) : 2] = array("Q", [run]) * count

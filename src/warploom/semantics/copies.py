@@ -145,7 +145,7 @@ def copy_in_bulk(
                 note_span(warp.state, side.value.lane(lane), length)
         for place, signal in receivers(lane, blocks if multicast else None, target, barrier or target):
             place.announce_span(Notice.UPDATE if operation else Notice.WRITE, lane, length)
-            host = place.span(lane, length, BULK_ALIGNMENT)
+            host = place.span(lane, length, BULK_ALIGNMENT, writes=True)
             if operation and type:
                 change = partial(updated, operation, type != F32)  # unlike an atomic, it keeps subnormals
                 for index in counted(length.to(U64) // type.size):

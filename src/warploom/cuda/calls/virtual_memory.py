@@ -87,24 +87,22 @@ def unmap_memory(thread: Thread, address: Pointer, size: Size) -> None:
 @api("cuMemSetAccess")
 def set_access(thread: Thread, address: Pointer, size: Size, descriptions: Pointer, count: Size) -> None:
     require(count, "no access is described")
-    for device, accessible in read_access(thread, descriptions, count).items():
-        if not accessible:
+    for device, rights in _read_descriptions(thread, descriptions, count).items():
+        if rights is not Access.READ_WRITE:
             thread.process.wait_for([device])
-        thread.process.virtual.set_accessible(address, size, device, accessible)
+        thread.process.virtual.set_access(address, size, device, rights)
 
 
 @api("cuMemGetAccess")
 def access(thread: Thread, result: WordOut, location: LocationAt, address: Pointer) -> None:
     check_location(thread, location.type, location.id, Status.INVALID_DEVICE)
-    result.set(Access.READ_WRITE if thread.process.virtual.is_accessible(address, location.id) else Access.NONE)
+    result.set(thread.process.virtual.access_of(address, location.id))
 
 
-def read_access(thread: Thread, descriptions: int, count: int) -> dict[int, bool]:
-    """Whether each of some devices is to have access to a device's memory."""
+def _read_descriptions(thread: Thread, descriptions: int, count: int) -> dict[int, Access]:
+    """What each of some devices is to be allowed to do."""
     asked = thread.read_structs(descriptions, "struct cudaMemAccessDesc", count)
     for each in asked:
         check_location(thread, each.location.type, each.location.id)
         require(each.location.type == Place.DEVICE, "the host cannot reach a device's memory", Status.NOT_SUPPORTED)
-        if read_rights(each.flags) is Access.READ:
-            raise UnsupportedError("memory cannot be made read-only for a device")
-    return {each.location.id: bool(each.flags) for each in asked}
+    return {each.location.id: read_rights(each.flags) for each in asked}

@@ -112,9 +112,9 @@ class Box:
     def announce(self, use: Notice, address: Lanes, space: str, size: Lanes | int = PIECE_BYTES) -> None:
         announce_span(self.state, use, self.lane, address, size, space)
 
-    def global_host(self, piece: Piece) -> Lanes:
+    def global_host(self, piece: Piece, writes: bool = False) -> Lanes:
         note_span(self.state, piece.address, PIECE_BYTES)
-        return self._host(region_of(self.state, "global", piece.address), piece.address)
+        return self._host(region_of(self.state, "global", piece.address, writes), piece.address)
 
     def pieces(self, tile: Lanes) -> Iterator[Piece]:
         """Emits a loop. `tile` is an address in the cluster's shared memory."""

@@ -83,9 +83,9 @@ def _store_box(
             box.announce(Notice.READ, piece.place, "cluster")
             box.announce(Notice.UPDATE if operation else Notice.WRITE, piece.address, "global")
             if operation:
-                _reduce_piece(box.global_host(piece), piece.shared, box.element, operation=operation)
+                _reduce_piece(box.global_host(piece, writes=True), piece.shared, box.element, operation=operation)
             else:
-                store(box.global_host(piece), load(piece.shared, U8, PIECE_BYTES))
+                store(box.global_host(piece, writes=True), load(piece.shared, U8, PIECE_BYTES))
 
 
 def _rank(dimensions: str, mode: str | None, start: list[Lanes]) -> int:

@@ -51,7 +51,7 @@ _REPLACE = "tensormap.replace.tile.field.space?.b1024.type <- [map]"
 @instruction(f"{_REPLACE}, axis:const, value", field=" ".join(_COUNTS), type="b32", **_EDIT)
 def replace_field(warp: WarpContext, map: Address, field: str, axis: int | None, value: Lanes) -> None:
     for lane in each_lane(warp.lanes):
-        host = map.span(lane, MAP_BYTES, U32.size)
+        host = map.span(lane, MAP_BYTES, U32.size, writes=True)
         for place, new in _new_fields(field, axis or 0, value.unsigned.lane(lane), host):
             word, mask = host + U32.size * place.word, place.mask << place.shift
             store(word, load(word, U32) & ~mask | new.to(U32) << place.shift & mask)
@@ -68,5 +68,7 @@ def replace_field(warp: WarpContext, map: Address, field: str, axis: int | None,
 def publish_map(warp: WarpContext, target: Address, source: Address) -> None:
     source.announce_span(Notice.READ, trailing_zeros(warp.lanes), MAP_BYTES)
     target.announce_span(Notice.WRITE, trailing_zeros(warp.lanes), MAP_BYTES)
-    hosts = [each.span(trailing_zeros(warp.lanes), MAP_BYTES, U32.size) for each in (target, source)]
+    hosts = [
+        each.span(trailing_zeros(warp.lanes), MAP_BYTES, U32.size, writes=each is target) for each in (target, source)
+    ]
     copy_bytes(hosts[0], hosts[1], constant(MAP_BYTES, U32))

@@ -90,7 +90,7 @@ class Stored:
         if warp.watched:  # lane n stands for the nth run
             starts = lane_numbers().to(U64) * self.pitch + warp.first(p.value).to(U64)
             announce(warp.state, use, warp.where(lane_numbers() < runs), starts, length * self.bits // 8, p.space)
-        self.host = p.span(trailing_zeros(warp.lanes), size, self.type.size)
+        self.host = p.span(trailing_zeros(warp.lanes), size, self.type.size, writes=use is not Notice.READ)
 
     def _hosts(self, line: int, along: int) -> list[Lanes]:
         first, count, offset = (line, LINES, along) if self.by_lines else (along, self.fragment.block_length, line)
