@@ -10,7 +10,7 @@ from benchmarks.workloads import CLASSIC, MODERN, measure
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", help="programs of tests/workloads or validation/programs")
+    parser.add_argument("names", nargs="*", help="programs of workloads/programs or validation/programs")
     parser.add_argument("--size", choices=["small", "medium", "large"], default="medium")
     parser.add_argument("--isa", default="auto")
     parser.add_argument("--threads", type=int, default=1)

@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from tests.support.programs import WARPLOOM, compile_cuda, expected_output, workload
+from workloads.running import WARPLOOM, compile_cuda, expected_output, workload
 
 HERE = Path(__file__).parent
 MODES = ["functional", "timing"]

@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from tests.support.programs import WARPLOOM, expected_output
-from validation.suite import WORKLOADS, built, sources
+from validation.suite import built, sources
+from workloads.running import WARPLOOM, WORKLOADS, expected_output
 
 PEER = tomllib.loads(Path(__file__).with_name("gpgpu_sim.toml").read_text())
 CLASSIC = list(PEER["small"])
@@ -92,7 +92,7 @@ def report(names: list[str], mode: str, options: Namespace, scale: float) -> Non
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", help="programs of tests/workloads or validation/programs")
+    parser.add_argument("names", nargs="*", help="programs of workloads/programs or validation/programs")
     parser.add_argument("--all", action="store_true", help="add the sized programs that GPGPU-Sim cannot run")
     parser.add_argument("--new", action="store_true", help="run the programs of validation/programs instead")
     parser.add_argument("--size", choices=["small", "medium", "large"], default="medium")

@@ -5,10 +5,9 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from tests.support.programs import compile_cuda
+from workloads.running import WORKLOADS, compile_cuda
 
 ROOT = Path(__file__).parent
-WORKLOADS = ROOT.parent / "tests" / "workloads"
 RECORDINGS = {
     "h100": (WORKLOADS / "h100_counters.csv", ROOT / "h100_counters.csv"),
     "h200": (ROOT / "h200_counters.csv",),

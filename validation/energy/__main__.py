@@ -11,9 +11,9 @@ from statistics import mean
 
 import numpy as np
 
-from tests.support.programs import compile_cuda, simulate
 from warploom.gpus import load_gpu
 from warploom.timing.energy import activity_counts
+from workloads.running import compile_cuda, simulate
 
 HERE = Path(__file__).parent
 

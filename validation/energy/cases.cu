@@ -10,41 +10,41 @@
 #include <string>
 #include <thread>
 
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 #define main unused_main
 namespace a {
-#include "../../tests/workloads/saxpy.cu"
+#include "../../workloads/programs/saxpy.cu"
 }
 namespace b {
-#include "../../tests/workloads/sgemm_tiled.cu"
+#include "../../workloads/programs/sgemm_tiled.cu"
 }
 namespace c {
-#include "../../tests/workloads/mandelbrot.cu"
+#include "../../workloads/programs/mandelbrot.cu"
 }
 namespace d {
-#include "../../tests/workloads/nbody.cu"
+#include "../../workloads/programs/nbody.cu"
 }
 namespace e {
-#include "../../tests/workloads/stencil2d.cu"
+#include "../../workloads/programs/stencil2d.cu"
 }
 namespace f {
-#include "../../tests/workloads/transpose_tile.cu"
+#include "../../workloads/programs/transpose_tile.cu"
 }
 namespace g {
-#include "../../tests/workloads/histogram_atomic.cu"
+#include "../../workloads/programs/histogram_atomic.cu"
 }
 namespace h {
-#include "../../tests/workloads/reduce_shuffle.cu"
+#include "../../workloads/programs/reduce_shuffle.cu"
 }
 namespace i {
-#include "../../tests/workloads/softmax_half.cu"
+#include "../../workloads/programs/softmax_half.cu"
 }
 namespace j {
-#include "../../tests/workloads/wmma_gemm.cu"
+#include "../../workloads/programs/wmma_gemm.cu"
 }
 namespace k {
-#include "../../tests/workloads/cp_async_pipeline.cu"
+#include "../../workloads/programs/cp_async_pipeline.cu"
 }
 #undef main
 

@@ -1,5 +1,5 @@
 // Rounds of a block cipher: random look-ups in shared tables, with their bank conflicts.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __constant__ unsigned round_keys[44];
 

@@ -1,5 +1,5 @@
 // Binary searches of a table that fits the L2: gathers that scatter more at each step.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void search(int n, const unsigned* sorted, const unsigned* keys, int* places) {
     int i = blockIdx.x * blockDim.x + threadIdx.x, low = 0, high = n;

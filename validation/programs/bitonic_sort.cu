@@ -1,5 +1,5 @@
 // Sorting networks in shared memory: a barrier every few instructions.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void sort_tiles(unsigned* keys) {
     __shared__ unsigned tile[1024];

@@ -1,5 +1,5 @@
 // Option prices: divisions and special functions over streamed data.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void price(int n, const float* spot, const float* strike, float* call, float* put) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

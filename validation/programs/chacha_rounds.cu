@@ -1,5 +1,5 @@
 // A stream cipher: a thousand integer instructions in a straight line.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __device__ void quarter_round(unsigned& a, unsigned& b, unsigned& c, unsigned& d) {
     a += b, d = __funnelshift_l(d ^ a, d ^ a, 16), c += d, b = __funnelshift_l(b ^ c, b ^ c, 12);

@@ -1,5 +1,5 @@
 // Steps of diffusion within clusters: neighbours' shared memory is read between cluster barriers.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 #include <cooperative_groups.h>
 

@@ -1,5 +1,5 @@
 // A histogram spread over a cluster's shared memory: atomics on other blocks' bins.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 #include <cooperative_groups.h>
 

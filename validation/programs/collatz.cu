@@ -1,5 +1,5 @@
 // 64-bit integer loops whose lanes finish at very different times.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void count_steps(int* steps) {
     int i = blockIdx.x * blockDim.x + threadIdx.x, count = 0;

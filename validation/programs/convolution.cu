@@ -1,5 +1,5 @@
 // A 7 by 7 filter with its weights in constant memory: unaligned loads that hit the L1.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __constant__ float weights[49];
 

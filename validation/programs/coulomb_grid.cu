@@ -1,5 +1,5 @@
 // The potential of atoms on a grid: 32 KB of constant memory read in a loop.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int MOST_ATOMS = 2000;
 __constant__ float4 atoms[MOST_ATOMS];

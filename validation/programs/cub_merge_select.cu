@@ -1,5 +1,5 @@
 // CUB's merge sort, then its selection of the odd keys.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_select.cuh>

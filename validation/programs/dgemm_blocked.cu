@@ -1,5 +1,5 @@
 // A double-precision matrix product, four results a thread.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void dgemm(int n, const double* a, const double* b, double* c) {
     __shared__ double a_tile[32][17], b_tile[16][32];

@@ -1,5 +1,5 @@
 // Sums random rows of a 2 GB table, with streaming loads and stores.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int BAG = 16;
 

@@ -1,5 +1,5 @@
 // Fourier transforms in shared memory, with 8-byte accesses and bank conflicts.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void transform(float2* signals) {
     __shared__ float2 points[512];

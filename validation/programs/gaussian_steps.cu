@@ -1,5 +1,5 @@
 // Gaussian elimination: two tiny launches a column, the larger with uncoalesced accesses.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void find_factors(int n, int pivot, const float* matrix, float* factors) {
     int row = pivot + 1 + blockIdx.x * blockDim.x + threadIdx.x;

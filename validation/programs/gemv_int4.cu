@@ -1,5 +1,5 @@
 // A language model's decoding step: four-bit weights are unpacked to halves and multiplied by a vector.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 #include <cuda_fp16.h>
 

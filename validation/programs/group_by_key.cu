@@ -1,5 +1,5 @@
 // Lanes with equal keys find each other with match.any, and one reserves room for all.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void group(const unsigned* keys, int groups, int room, unsigned* sizes, unsigned* members) {
     unsigned at = blockIdx.x * blockDim.x + threadIdx.x, lane = threadIdx.x % 32;

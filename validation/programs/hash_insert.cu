@@ -1,5 +1,5 @@
 // Fills half of an open-addressed table with compare-and-swap.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void insert(const unsigned* keys, unsigned* table, unsigned* values, unsigned mask) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x, key = keys[i] | 1, slot = key * 2654435761u >> 7 & mask;

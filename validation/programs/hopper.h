@@ -3,7 +3,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __device__ inline unsigned in_shared(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 

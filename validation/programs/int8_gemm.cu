@@ -1,5 +1,5 @@
 // An eight-bit matrix product on tensor cores, staged through registers and shared memory.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int PITCH = 20;  // words in a tile's row of 64 bytes, padded against bank conflicts
 

@@ -1,5 +1,5 @@
 // A seven-point stencil in double precision, each thread marching along one axis.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void relax(int n, const double* __restrict__ in, double* __restrict__ out) {
     int x = blockIdx.x * blockDim.x + threadIdx.x + 1, y = blockIdx.y * blockDim.y + threadIdx.y + 1;

@@ -1,5 +1,5 @@
 // Nearest centres of points stored as rows: strided loads that hit the L1.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void assign(int n, int dimensions, int clusters, const float* points, const float* centres, int* nearest) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

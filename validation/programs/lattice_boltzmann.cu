@@ -1,5 +1,5 @@
 // A fluid's nineteen populations collide and move: many streams of reads and unaligned writes.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void collide(int side, int cells, const float* __restrict__ in, float* __restrict__ out) {
     constexpr int X[] = {0, 1, -1, 0, 0, 0, 0, 1, -1, 1, -1, 1, -1, 1, -1, 0, 0, 0, 0};

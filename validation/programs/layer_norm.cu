@@ -1,5 +1,5 @@
 // Three passes over each row, with shared floating-point atomics between them.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __device__ float block_sum(float value) {
     __shared__ float total;

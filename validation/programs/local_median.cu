@@ -1,5 +1,5 @@
 // An insertion sort in each thread's local memory.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void medians(int n, const float* in, float* out) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

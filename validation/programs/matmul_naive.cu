@@ -1,5 +1,5 @@
 // A matrix product straight from global memory: bound by the L1.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void matmul(int n, const float* a, const float* b, float* c) {
     int row = blockIdx.y * blockDim.y + threadIdx.y, col = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,5 +1,5 @@
 // A matrix times a vector, a warp a row, with 16-byte loads: bound by DRAM.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void matvec(int quads, const float4* matrix, const float4* x, float* y) {
     int row = blockIdx.x * 4 + threadIdx.x / 32;

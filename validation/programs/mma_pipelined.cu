@@ -1,5 +1,5 @@
 // A half-precision matrix product on tensor cores, fed by asynchronous copies.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int PITCH = 40;  // halves in a tile's row of 32, padded against bank conflicts
 

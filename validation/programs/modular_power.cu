@@ -1,5 +1,5 @@
 // Primality tests: 64-bit remainders, which are calls to a routine.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void test_primes(const unsigned* candidates, int* passed) {
     int at = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,5 +1,5 @@
 // Random walks with double-precision logarithms, roots and exponentials.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void simulate_paths(int steps, double* total) {
     unsigned long long state = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,5 +1,5 @@
 // Molecular forces over neighbour lists: gathered doubles, with divisions, exp and erfc.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int NEIGHBOURS = 24;
 

@@ -1,5 +1,5 @@
 // Updates an array of structures: strided loads, and stores to parts of sectors.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 struct Particle {
     float position[3], velocity[3], mass;

@@ -1,5 +1,5 @@
 // Few threads hop through a random graph: bound by memory latency.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void follow(const unsigned* next, unsigned nodes, int hops, unsigned* ends) {
     unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, at = thread * 2654435761u % nodes;

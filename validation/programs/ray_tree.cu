@@ -1,5 +1,5 @@
 // Rays walk a tree of spheres: divergent loops, a stack in local memory and scattered loads.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void trace(int width, int leaves, const float4* __restrict__ spheres, float* image) {
     int column = blockIdx.x * 8 + threadIdx.x, row = blockIdx.y * 8 + threadIdx.y, stack[24], depth = 0;

@@ -1,5 +1,5 @@
 // Coupled equations with more state than a thread has registers.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 constexpr int SPECIES = 72;
 

@@ -1,5 +1,5 @@
 // Floating-point atomics on random global addresses.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void scatter_add(int n, const unsigned* targets, const float* values, float* sums, unsigned bins) {
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)

@@ -1,5 +1,5 @@
 // A matrix product with 64 results a thread: bound by the issue of multiply-adds.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void sgemm(int n, int depth, const float4* a_transposed, const float4* b, float4* c) {
     __shared__ float4 a_tile[8][32], b_tile[8][32];

@@ -1,5 +1,5 @@
 // Chained SHA-256 compressions, unrolled into a loop of some 70 KB of code.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __device__ unsigned turn(unsigned x, int by) { return __funnelshift_r(x, x, by); }
 

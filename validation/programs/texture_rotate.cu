@@ -1,5 +1,5 @@
 // Turns an image with bilinear texture fetches.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void rotate(int side, cudaTextureObject_t image, float* out) {
     int column = blockIdx.x * 16 + threadIdx.x, row = blockIdx.y * 16 + threadIdx.y;

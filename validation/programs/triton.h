@@ -2,7 +2,7 @@
 #pragma once
 #include <cuda_fp16.h>
 
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 inline std::vector<half> halves(int seed, size_t count) {
     std::vector<float> values = Rng(seed).floats(count);

@@ -1,5 +1,5 @@
 // Sequence alignment by diagonals: many launches of a few one-warp blocks.
-#include "../../tests/workloads/workload.h"
+#include "../../workloads/programs/workload.h"
 
 __global__ void align_diagonal(int n, int diagonal, const int* scores, int* table) {
     __shared__ int tile[33][34];
