@@ -5,7 +5,7 @@ import pytest
 
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, u8
-from warploom.timing import cache as tags
+from warploom.timing.memory import cache as tags
 
 
 class OneSet:
@@ -23,7 +23,7 @@ class OneSet:
         return way != tags.ABSENT
 
 
-@pytest.mark.parametrize("replacement", [tags.Replacement.LRU, tags.Replacement.FIFO])
+@pytest.mark.parametrize("replacement", [tags.ReplacementPolicy.LRU, tags.ReplacementPolicy.FIFO])
 @pytest.mark.parametrize("ways", [1, 3, 8, 16])
 def test_a_set_hits_exactly_when_a_plain_ordered_list_would(ways, replacement):
     cache, expected, rng = OneSet(ways, replacement), OrderedDict(), random.Random(ways)
@@ -31,20 +31,20 @@ def test_a_set_hits_exactly_when_a_plain_ordered_list_would(ways, replacement):
         number = rng.randrange(2 * ways) << 30
         assert cache.hits(number) == (number in expected)
         expected.setdefault(number)
-        if replacement == tags.Replacement.LRU:
+        if replacement == tags.ReplacementPolicy.LRU:
             expected.move_to_end(number)
         if len(expected) > ways:
             expected.popitem(last=False)
 
 
 def test_random_replacement_keeps_part_of_a_loop_that_defeats_lru():
-    lru, chance = OneSet(8, tags.Replacement.LRU), OneSet(8, tags.Replacement.RANDOM)
+    lru, chance = OneSet(8, tags.ReplacementPolicy.LRU), OneSet(8, tags.ReplacementPolicy.RANDOM)
     assert sum(lru.hits(step % 9) for step in range(270)) == 0
     assert sum(chance.hits(step % 9) for step in range(270)) > 100
 
 
 def test_invalidation_forgets_every_line():
-    cache = OneSet(4, tags.Replacement.LRU)
+    cache = OneSet(4, tags.ReplacementPolicy.LRU)
     assert [cache.hits(7), cache.hits(7)] == [False, True]
     tags.invalidate(cache.cache)
     assert not cache.hits(7)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from warploom.native.records import Array
-from warploom.timing.coalescer import Coalescer, Usage, footprint_of, repeats_of
+from warploom.timing.decode.ops import BankUsage
+from warploom.timing.sm.coalescer import Coalescer, footprint_of, repeats_of
 
 ALL = 0xFFFF_FFFF
 LANES = np.arange(32)
@@ -16,19 +17,19 @@ def footprint(offsets, width, usage, lanes=ALL, unit=None):
 @pytest.mark.parametrize(
     ("offsets", "width", "usage", "passes"),
     [
-        (LANES * 4, 4, Usage.SHARED_LOAD, 1),
-        (LANES * 8, 4, Usage.SHARED_LOAD, 2),
-        (LANES * 128, 4, Usage.SHARED_LOAD, 32),
-        (LANES * 132, 4, Usage.SHARED_LOAD, 1),
-        (LANES * 0, 8, Usage.SHARED_LOAD, 1),
-        (LANES % 16 * 8, 8, Usage.SHARED_LOAD, 2),
-        (LANES * 0, 16, Usage.SHARED_LOAD, 2),
-        (LANES // 2 * 16, 16, Usage.SHARED_LOAD, 2),
-        (LANES % 8 * 16, 16, Usage.SHARED_LOAD, 4),
-        (LANES * 32, 16, Usage.SHARED_LOAD, 8),
-        (LANES * 0, 16, Usage.SHARED_STORE, 4),
-        (LANES * 0, 4, Usage.SHARED_ATOMIC, 32),
-        (LANES * 32, 4, Usage.CACHED, 8),
+        (LANES * 4, 4, BankUsage.SHARED_LOAD, 1),
+        (LANES * 8, 4, BankUsage.SHARED_LOAD, 2),
+        (LANES * 128, 4, BankUsage.SHARED_LOAD, 32),
+        (LANES * 132, 4, BankUsage.SHARED_LOAD, 1),
+        (LANES * 0, 8, BankUsage.SHARED_LOAD, 1),
+        (LANES % 16 * 8, 8, BankUsage.SHARED_LOAD, 2),
+        (LANES * 0, 16, BankUsage.SHARED_LOAD, 2),
+        (LANES // 2 * 16, 16, BankUsage.SHARED_LOAD, 2),
+        (LANES % 8 * 16, 16, BankUsage.SHARED_LOAD, 4),
+        (LANES * 32, 16, BankUsage.SHARED_LOAD, 8),
+        (LANES * 0, 16, BankUsage.SHARED_STORE, 4),
+        (LANES * 0, 4, BankUsage.SHARED_ATOMIC, 32),
+        (LANES * 32, 4, BankUsage.CACHED, 8),
     ],
 )
 def test_an_access_takes_a_pass_for_each_word_of_its_busiest_bank(offsets, width, usage, passes):
@@ -36,23 +37,23 @@ def test_an_access_takes_a_pass_for_each_word_of_its_busiest_bank(offsets, width
 
 
 def test_an_unaligned_row_touches_five_sectors_of_two_lines():
-    found = footprint(LANES * 4 + 4, 4, Usage.CACHED)
-    pieces = [found.pieces[index] for index in range(found.piece_count)]
-    assert [(piece.line, piece.sectors, piece.lanes) for piece in pieces] == [(0, 0b1111, 31), (1, 0b0001, 1)]
+    found = footprint(LANES * 4 + 4, 4, BankUsage.CACHED)
+    accesses = [found.accesses[index] for index in range(found.access_count)]
+    assert [(access.line, access.sectors, access.lanes) for access in accesses] == [(0, 0b1111, 31), (1, 0b0001, 1)]
 
 
 def test_four_tags_are_looked_up_a_cycle():
-    assert footprint(LANES * 128, 4, Usage.CACHED).tag_passes == 32 // 4
+    assert footprint(LANES * 128, 4, BankUsage.CACHED).tag_passes == 32 // 4
 
 
 def test_inactive_lanes_count_for_nothing():
-    assert footprint(LANES * 128, 4, Usage.SHARED_LOAD, lanes=0b1010_0000).passes == 2
+    assert footprint(LANES * 128, 4, BankUsage.SHARED_LOAD, lanes=0b1010_0000).passes == 2
 
 
 def test_a_remembered_footprint_is_not_mistaken_for_one_that_differs_in_one_lane():
     unit, conflicting = Coalescer.new(), np.where(LANES == 7, 128, LANES * 4)
-    assert [footprint(each, 4, Usage.SHARED_LOAD, unit=unit).passes for each in (LANES * 4, conflicting)] == [1, 2]
+    assert [footprint(each, 4, BankUsage.SHARED_LOAD, unit=unit).passes for each in (LANES * 4, conflicting)] == [1, 2]
 
 
 def test_atomics_on_one_address_take_turns():
-    assert repeats_of(footprint(LANES % 4 * 8, 8, Usage.CACHED).pieces[0], 8) == 8
+    assert repeats_of(footprint(LANES % 4 * 8, 8, BankUsage.CACHED).accesses[0], 8) == 8

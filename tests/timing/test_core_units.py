@@ -1,26 +1,38 @@
 from warploom.native.records import Array, i32
-from warploom.timing.fetch import (
+from warploom.timing.decode.ops import Pipe, TimedOp, constant_line
+from warploom.timing.sm.fetch import (
     BACKED_WORDS,
-    Entry,
+    FetchLine,
     FetchTiming,
     FetchUnit,
     UniformCache,
-    constant_line,
     fetch_constant,
     fetch_instruction,
     fetch_uniform,
 )
-from warploom.timing.load_store import LoadStoreTiming, LoadStoreUnit, enter
-from warploom.timing.ops import NEVER, Pipe, TimedOp
-from warploom.timing.scheduler import CYCLE_SHIFT, END, POLICIES, Policy, Scheduler, best_bid, enrol, occupy
-from warploom.timing.scoreboard import clear_at, group_tag, groups_ready, operands_ready
+from warploom.timing.sm.load_store import LoadStoreTiming, LoadStoreUnit, enqueue
+from warploom.timing.sm.scheduler import (
+    END,
+    Policy,
+    WarpScheduler,
+    add_warp,
+    best_key,
+    key_cycle,
+    key_slot,
+    occupy,
+    set_policy,
+)
+from warploom.timing.sm.scoreboard import clear_at, group_tag, groups_ready, operands_ready
+from warploom.timing.units import NEVER
 
 
 def scheduler_with(policy_name, warps):
-    scheduler, policy = Scheduler.new(), Policy.new(**POLICIES[policy_name]._asdict())
+    scheduler, policy = WarpScheduler.new(), Policy.new()
+    set_policy(policy, policy_name)
+    scheduler.candidates[0].ready = END
     for position in range(warps):
-        enrol(scheduler, policy, position, position, position)
-    scheduler.candidates[warps].ready = END
+        add_warp(scheduler, policy, position, position, position)
+        scheduler.candidates[position].ready = 0
     return scheduler, policy
 
 
@@ -28,9 +40,9 @@ def issue_many(scheduler, policy, op, count):
     """The cycle and the warp of each issue, when every warp is always ready for `op`."""
     issues = []
     for _ in range(count):
-        bid = best_bid(scheduler)
-        issues.append((bid >> CYCLE_SHIFT, bid % 64))
-        occupy(scheduler, policy, scheduler.candidates[bid % 64], op, bid >> CYCLE_SHIFT)
+        key = best_key(scheduler)
+        issues.append((key_cycle(key), key_slot(key)))
+        occupy(scheduler, policy, scheduler.candidates[key_slot(key)], op, key_cycle(key))
     return issues
 
 
@@ -40,6 +52,17 @@ def test_each_policy_chooses_among_ready_warps_in_its_own_way():
         name: [warp for _, warp in issue_many(*scheduler_with(name, 3), op, 4)] for name in ("youngest", "gto", "lrr")
     }
     assert chosen == {"youngest": [2, 2, 2, 2], "gto": [0, 0, 0, 0], "lrr": [0, 1, 2, 0]}
+
+
+def test_two_level_stays_in_a_group_of_four_warps_until_all_of_them_stall():
+    scheduler, policy = scheduler_with("two_level", 8)
+
+    def winner(*ready):
+        for position in range(8):
+            scheduler.candidates[position].ready = 0 if position in ready else NEVER
+        return issue_many(scheduler, policy, TimedOp.new(slots=1), 1)[0][1]
+
+    assert [winner(1, 6), winner(6), winner(0, 5), winner(0, 7), winner(2)] == [1, 6, 5, 7, 2]
 
 
 def test_a_busy_pipe_lets_a_warp_that_wants_another_go_first():
@@ -56,11 +79,11 @@ def test_three_registers_of_one_bank_take_three_cycles_unless_they_are_reused():
     assert (cycles_each(), cycles_each(odd_reused=2)) == (3, 1)
 
 
-def test_a_tag_is_out_of_reach_until_every_answer_has_come():
+def test_a_tag_is_not_ready_until_every_pending_load_has_completed():
     tags, lists, op = Array.new(int, 4), Array.new(int, 1), TimedOp.new(first_wait=2)
     seen = []
-    for cycle, unanswered in ((30, 1), (40, 1), (700, -1), (300, -1)):
-        clear_at(tags, 2, cycle, unanswered)
+    for cycle, pending in ((30, 1), (40, 1), (700, -1), (300, -1)):
+        clear_at(tags, 2, cycle, pending)
         seen.append(operands_ready(tags, op, lists))
     assert seen == [NEVER, NEVER, NEVER, 700]
 
@@ -74,12 +97,12 @@ def test_waiting_for_groups_leaves_out_the_newest():
 
 def test_a_full_queue_has_room_when_its_oldest_instruction_reaches_the_banks():
     unit, timing = LoadStoreUnit.new(), LoadStoreTiming.new(interval=4, depth=2)
-    assert [enter(unit, timing, 0, 32, cycle) for cycle in (10, 11, 12)] == [(10, 0), (42, 10), (74, 42)]
-    assert enter(unit, timing, 1, 1, 13)[0] == 74 + 32
+    assert [enqueue(unit, timing, 0, 32, cycle) for cycle in (10, 11, 12)] == [(10, 0), (42, 10), (74, 42)]
+    assert enqueue(unit, timing, 1, 1, 13)[0] == 74 + 32
 
 
 def instruction_caches(**settings):
-    unit = FetchUnit.new(instructions=Array.new(Entry, 16), backing=Array.new(i32, 32))
+    unit = FetchUnit.new(instructions=Array.new(FetchLine, 16), backing=Array.new(i32, 32))
     timing = FetchTiming.new(
         instruction_mask=15, backing_mask=31, instruction_miss=70, instruction_stream=20, **settings
     )
@@ -98,7 +121,7 @@ def test_straight_code_streams_and_a_jump_misses():
 
 
 def test_parameters_come_with_the_launch_and_other_constants_from_memory():
-    unit = FetchUnit.new(constants=Array.new(Entry, 32), backed=Array.new(int, BACKED_WORDS))
+    unit = FetchUnit.new(constants=Array.new(FetchLine, 32), backed=Array.new(int, BACKED_WORDS))
     timing = FetchTiming.new(constant_mask=31, constant_miss=70, first_use_latency=600)
     places = ((0, 0x210), (3, 0), (3, 64), (3, 256))
     assert [fetch_constant(unit, timing, constant_line(*place), 0) for place in places] == [70, 670, 670, 670]
@@ -106,7 +129,10 @@ def test_parameters_come_with_the_launch_and_other_constants_from_memory():
 
 
 def test_a_scheduler_keeps_four_lines_for_its_uniform_loads():
-    unit, cache = FetchUnit.new(constants=Array.new(Entry, 32), backed=Array.new(int, BACKED_WORDS)), UniformCache.new()
+    unit, cache = (
+        FetchUnit.new(constants=Array.new(FetchLine, 32), backed=Array.new(int, BACKED_WORDS)),
+        UniformCache.new(),
+    )
     timing = FetchTiming.new(constant_mask=31, constant_miss=70, uniform_miss=50)
     lines = enumerate((1, 2, 3, 4, 1, 5, 1))
     waits = [fetch_uniform(unit, timing, cache, line, 100 * turn) - 100 * turn for turn, line in lines]

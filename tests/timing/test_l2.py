@@ -2,9 +2,9 @@ import pytest
 
 from warploom.gpus import load_gpu
 from warploom.native.records import Array
-from warploom.timing.l2 import Route, new_l2
-from warploom.timing.l2_service import plan_route, serve
-from warploom.timing.packet import Packet, PacketKind
+from warploom.timing.memory.l2 import Route, new_l2
+from warploom.timing.memory.l2_service import plan_route, serve
+from warploom.timing.memory.packet import Packet, PacketKind
 
 STEADY = ["l2.latency_spread_cycles=0", "dram.refresh_cycles=0"]
 GPU = load_gpu("h100", STEADY)
@@ -20,8 +20,8 @@ def latency(l2, cycle, line=LINE, sm=0, kind=PacketKind.READ, sectors=1, **more)
     return packet.cycle - cycle
 
 
-def traffic(l2, name):
-    return int(l2.slices.numpy(GPU.l2.slices)["channel"][name].sum())
+def counted(l2, name):
+    return int(l2.slices.numpy(GPU.l2.slices)["counters"][name].sum())
 
 
 def test_a_miss_costs_dram_and_perhaps_the_far_partition_and_then_both_sides_hit():
@@ -36,7 +36,7 @@ def test_a_miss_costs_dram_and_perhaps_the_far_partition_and_then_both_sides_hit
 def test_a_read_of_a_sector_on_its_way_waits_for_it_and_a_miss_fetches_two_sectors():
     l2 = new_l2(load_gpu("h100", [*STEADY, "l2.partitions=1"]))
     assert latency(l2, 1010) == latency(l2, 1110, sectors=0b10) + 100
-    assert traffic(l2, "read_sectors") == 2
+    assert counted(l2, "dram_read_bytes") == 2 * 32
 
 
 def test_one_answer_serves_four_sms_of_a_gpc_but_none_of_another():
@@ -44,7 +44,7 @@ def test_one_answer_serves_four_sms_of_a_gpc_but_none_of_another():
         l2 = new_l2(load_gpu("h100", [*STEADY, "l2.partitions=1"]))
         for sm in sms:
             latency(l2, 1010, sm=sm)
-        return int(l2.slices.numpy(GPU.l2.slices)["sectors"].sum())
+        return counted(l2, "l2_sectors")
 
     assert [sectors_looked_up(sms) for sms in (range(4), range(5), (0, SECOND_GPC), (0, 0))] == [1, 2, 2, 2]
 
@@ -72,7 +72,8 @@ def test_writes_reach_dram_only_past_the_dirty_share_of_the_cache():
     l2, lines = new_l2(gpu), 160 * 8
     for line in range(lines):
         latency(l2, 1000, line=80 * 1000 + line, kind=PacketKind.WRITE, sectors=15, written=128)
-    assert (traffic(l2, "written_sectors"), traffic(l2, "read_sectors")) == (lines * (1 - gpu.l2.dirty_fraction) * 4, 0)
+    assert counted(l2, "dram_write_bytes") == lines * (1 - gpu.l2.dirty_fraction) * 128
+    assert counted(l2, "dram_read_bytes") == 0
 
 
 def test_a_stream_of_misses_runs_at_the_speed_of_the_bus_less_refresh():

@@ -12,7 +12,7 @@ from statistics import mean
 import numpy as np
 
 from warploom.gpus import load_gpu
-from warploom.timing.energy import activity_counts
+from warploom.timing.counters.energy import activity_counts
 from workloads.running import compile_cuda, simulate
 
 HERE = Path(__file__).parent

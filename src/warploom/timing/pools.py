@@ -31,11 +31,11 @@ def fresh_bytes(size: int, dense: bool, spare: int = 0) -> Table:
     return content[-content.ctypes.data % _HUGE_PAGE_BYTES :] if huge else content
 
 
-class Pools:
+class HostPools:
     def __init__(self) -> None:
         self._pools: dict[str, tuple[int, Table]] = {}
 
-    def piece(self, name: str, size: int, dense: bool = False, spare: int = 0) -> int:
+    def address(self, name: str, size: int, dense: bool = False, spare: int = 0) -> int:
         """The address of a pool, which holds whatever was left in it."""
         if name not in self._pools or len(self._pools[name][1]) < size + spare:
             content = fresh_bytes(size, dense, spare)
@@ -43,16 +43,16 @@ class Pools:
         return self._pools[name][0]
 
     def rows(self, name: str, count: int, row_bytes: int, dense: bool = False) -> Table:
-        """The addresses of `count` pieces of a pool."""
-        return self.piece(name, count * row_stride(row_bytes), dense) + np.arange(count) * row_stride(row_bytes)
+        """Divides a pool into rows, and returns their addresses."""
+        return self.address(name, count * row_stride(row_bytes), dense) + np.arange(count) * row_stride(row_bytes)
 
     def table(self, name: str, count: int, row_bytes: int) -> Table:
-        """The words of those rows."""
-        self.piece(name, size := count * row_stride(row_bytes))
+        """The same rows, as an array of 64-bit words."""
+        self.address(name, size := count * row_stride(row_bytes))
         return self._pools[name][1][:size].view(np.int64).reshape(count, -1)
 
     def records(self, name: str, record: type[Record], count: int) -> Array[Any]:
-        self.piece(name, count * size_of(record), dense=True)
+        self.address(name, count * size_of(record), dense=True)
         return Array.holding(record, self._pools[name][1])
 
     def give_pages_back(self) -> None:

@@ -1,0 +1,1 @@
+"""What the model counts, and the statistics that are made from it."""

@@ -1,0 +1,42 @@
+"""Samples a launch's running totals. When the array of samples is full, every other one is dropped."""
+
+from typing import Annotated
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, copy_bytes
+from warploom.native.records import Array, Record, size_of
+from warploom.timing.counters.records import Counters
+from warploom.timing.units import SECTOR_BYTES
+
+MAX_SAMPLES = 64
+
+
+class Sample(Record):
+    cycle: int
+    instructions: int
+    l2_bytes: int
+    dram_bytes: int
+
+
+class Activity(Record):
+    due: int  # the cycle of the next sample
+    interval: int
+    count: int
+    samples: Annotated[Array[Sample], MAX_SAMPLES]
+
+
+_SAMPLE_BYTES = size_of(Sample)
+
+
+@native
+def take_sample(activity: Activity, cycle: int, counters: Counters) -> None:
+    if activity.count == MAX_SAMPLES:
+        activity.count //= 2
+        activity.interval = cycle // activity.count
+        for index in range(activity.count):
+            copy_bytes(address_of(activity.samples[index]), address_of(activity.samples[2 * index + 1]), _SAMPLE_BYTES)
+    sample = activity.samples[activity.count]
+    activity.count += 1
+    activity.due = cycle + activity.interval
+    sample.cycle, sample.instructions, sample.l2_bytes = cycle, counters.issued, counters.l2_sectors * SECTOR_BYTES
+    sample.dram_bytes = counters.dram_read_bytes + counters.dram_write_bytes

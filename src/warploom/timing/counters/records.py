@@ -1,0 +1,55 @@
+"""The records that the hardware units count in."""
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, fill_bytes, view
+from warploom.native.records import Array, Record, layout, size_of
+
+
+class Counters(Record):
+    """What one grid did. Each SM and L2 slice counts in its own, and their sum is the launch's.
+
+    A field is a metric of the same name in the statistics, which docs/statistics.md defines.
+    """
+
+    issued: int  # warp instructions, including those that lowering added
+    thread_instructions: int
+    active_cycles: int
+    warp_cycles: int
+    l1_load_sectors: int
+    l1_load_hit_sectors: int
+    l1_store_sectors: int
+    l1_store_hit_sectors: int
+    l2_store_sectors: int
+    l2_sectors: int
+    l2_hit_sectors: int
+    dram_read_bytes: int
+    dram_write_bytes: int
+    shared_accesses: int
+    shared_bank_conflicts: int
+
+
+class OpCounts(Record):
+    """Of one instruction, summed over warps. Every cycle of a warp's life is in one of these."""
+
+    issued: int
+    held: int  # cycles for which it held up its warp after issue: its stall count, a taken branch, a barrier
+    fetching: int  # cycles that it waited for the instruction and constant caches
+    depending: int  # cycles that it waited for earlier instructions' results
+    queueing: int  # cycles that it waited for its pipe and its scheduler
+
+
+METRICS = [name for name in layout(Counters).fields if name not in ("issued", "thread_instructions")]
+_COUNTERS_BYTES = size_of(Counters)
+_Words = Array[int]
+
+
+@native
+def add_counters(total: Counters, part: Counters) -> None:
+    sums, terms = view(_Words, address_of(total)), view(_Words, address_of(part))
+    for index in range(_COUNTERS_BYTES // 8):
+        sums[index] += terms[index]
+
+
+@native
+def clear_counters(counters: Counters) -> None:
+    fill_bytes(address_of(counters), 0, _COUNTERS_BYTES)

@@ -1,0 +1,68 @@
+"""Turns what the hardware units counted for a launch into its statistics."""
+
+import numpy as np
+
+from warploom.gpus import Gpu
+from warploom.native.records import layout
+from warploom.timing.counters.records import METRICS, Counters, OpCounts
+from warploom.timing.decode.decoding import Decoded
+from warploom.timing.decode.ops import OpKind, Pipe
+from warploom.timing.pools import Table
+
+_OP_COUNTS = list(layout(OpCounts).fields)
+_PIPE_METRICS = [f"pipe_{pipe.name.lower()}_{unit}" for unit in ("instructions", "cycles") for pipe in list(Pipe)[1:]]
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
+
+
+class OpStatistics:
+    """Of one kernel. Each figure is a counter of every instruction, times a weight."""
+
+    def __init__(self, decoded: Decoded, counted: Table) -> None:
+        ops, at_barrier = decoded.ops.numpy(len(counted)), decoded.at_barrier
+        is_memory = ops["pipe"] == Pipe.LOAD_STORE
+        is_ordering = (ops["kind"] == OpKind.FENCE) | (ops["kind"] == OpKind.SLEEP)
+        always = np.ones(len(ops), bool)
+        reasons = {  # each cycle of a warp's life has exactly one
+            "issuing": ("issued", ops["slots"]),
+            "fixed_wait": ("held", ~(at_barrier | is_ordering)),
+            "barrier": ("held", at_barrier),
+            "fence_or_sleep": ("held", is_ordering & ~at_barrier),
+            "fetch": ("fetching", always),
+            "dependence": ("depending", always),
+            "memory_queue": ("queueing", is_memory),
+            "pipe_or_scheduler": ("queueing", ~is_memory),
+        }
+        self._columns = ["executed", *reasons]
+        self._counters = np.array([_OP_COUNTS.index(name) for name, _ in [("issued", always), *reasons.values()]])
+        self._weights = np.array([always, *(weights for _, weights in reasons.values())], np.int64)
+        self._metrics = [*_PIPE_METRICS, *(f"stall_{reason}_cycles" for reason in reasons)]
+        on_pipe = ops["pipe"] == np.arange(1, len(Pipe))[:, None]
+        self._issue_weights = np.vstack(
+            [counted, on_pipe & (ops["slots"] > 0), on_pipe * ops["interval"]], dtype=np.int64
+        )
+
+    def instructions(self, counts: Table) -> int:
+        """`counts` has a row for each instruction, and a column for each field of `OpCounts`."""
+        return int(self._issue_weights[0] @ counts[:, self._counters[0]])
+
+    def summarise(self, counts: Table) -> tuple[int, dict[str, float], dict[str, Table]]:
+        """Warp instructions; metrics; and for each instruction its executions, and its warps' cycles by reason."""
+        columns = counts.T[self._counters] * self._weights
+        instructions, *by_pipe = (self._issue_weights @ columns[0]).tolist()
+        metrics = dict(zip(self._metrics, by_pipe + columns[1:].sum(axis=1).tolist(), strict=True))
+        return instructions, metrics, dict(zip(self._columns, columns, strict=True))
+
+
+def launch_metrics(gpu: Gpu, counters: Counters, warp_instructions: int, cycles: int) -> dict[str, float]:
+    raw = {name: getattr(counters, name) for name in METRICS}
+    raw["active_cycles"] /= gpu.sm.count
+    return {
+        "ipc": _ratio(warp_instructions, cycles),
+        "occupancy": _ratio(raw["warp_cycles"], counters.active_cycles * gpu.sm.max_warps),
+        "l1_hit_rate": _ratio(raw["l1_load_hit_sectors"], raw["l1_load_sectors"]),
+        "l2_hit_rate": _ratio(raw["l2_hit_sectors"], raw["l2_sectors"]),
+        **raw,
+    }

@@ -1,0 +1,1 @@
+"""Turns a kernel's instructions into the table that the model reads: pipes, latencies and dependences."""

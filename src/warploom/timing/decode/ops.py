@@ -1,0 +1,133 @@
+"""What the timing model knows of each instruction."""
+
+from enum import IntEnum
+
+from warploom.native.records import Record, i16, i32, u8, u16
+
+CONSTANT_LINE_BITS = 6
+BANK_LINE_BITS = 10  # a constant bank has this many bits of lines
+
+
+class Pipe(IntEnum):
+    NONE = 0
+    FP32 = 1
+    ALU = 2
+    IMAD = 3
+    FP16 = 4
+    FP64 = 5
+    SPECIAL = 6
+    UNIFORM = 7
+    REDUCE = 8
+    TENSOR = 9
+    LOAD_STORE = 10
+    CONSTANT = 11
+    SPECIAL_REGISTER = 12
+
+
+PIPE_COUNT = len(Pipe)
+
+
+class OpKind(IntEnum):
+    COMPUTE = 0  # and branches and barriers, which the engine reports
+    MEMORY = 1
+    SHUFFLE = 2
+    FENCE = 3
+    SLEEP = 4
+    ASYNC_PRODUCT = 5
+    WAIT_FOR_GROUPS = 6
+    CLUSTER_WAIT = 7
+    CONSTANT_LOAD = 8  # from a fixed address
+    MATCH = 9
+    OTHER = 10  # only its flags matter
+
+
+class SleepOperand(IntEnum):
+    """Where the duration of a sleep is."""
+
+    IMMEDIATE = 0
+    UNIFORM = 1
+    ROW = 2
+
+
+class Space(IntEnum):
+    GLOBAL = 0
+    SHARED = 1
+    LOCAL = 2
+    CONSTANT = 3
+    GENERIC = 4
+    OPAQUE = 5  # textures, bulk copies and calls to the host, whose addresses are known only once they are executed
+
+
+class BankUsage(IntEnum):
+    """How an access treats lanes that want the same word."""
+
+    SHARED_LOAD = 0  # they share it, and a wide load whose lanes come in pairs takes half the passes
+    SHARED_STORE = 1  # they share it
+    SHARED_ATOMIC = 2  # they take turns
+    CACHED = 3  # they share it, and the coalescer also finds the cache lines
+
+
+class OpFlags(IntEnum):
+    """Bits that describe an instruction."""
+
+    READS = 1
+    WRITES = 2
+    PAST_L1 = 4  # it bypasses the L1
+    ANSWERED = 8  # it has a result
+    FLOAT = 16
+    ASYNC = 32  # it joins its warp's open asynchronous group
+    ACQUIRES = 64  # it invalidates the L1
+    BLOCKS_IF_DEFERRED = 128  # the scoreboard cannot guard what it writes, so its warp stops until it is applied
+    COMMITS = 256  # it closes the open group
+    WAITS_ON_BARRIER = 512  # an mbarrier
+    SIGNALS_BARRIER = 1024  # an mbarrier, once its warp's copies are complete
+    INCOHERENT = 2048  # it need not see the kernel's own writes
+    CALLS_HOST = 4096
+    GLOBAL_LOAD = 8192  # the L1's statistics count these
+    MULTICAST = 16384  # it copies to several blocks, but reads the data once
+    MOVES_ROWS = 32768  # a plain load or store of whole 32-bit registers
+    DOUBLE = 65536
+
+
+class TimedOp(Record):
+    """A row is a 32-bit register, and a tag is an entry of a warp's scoreboard: see `tags`."""
+
+    rows: int  # the registers that it names, as a bit for each row modulo 63; the top bit is always set
+    result_rows: int  # those that it writes
+    coming_rows: int  # those that the next few instructions name, for the host to prefetch
+    run_last: i32  # the last of the instructions from here on that can be executed ahead of their issue
+    latency: i32
+    lane_cycles: i32  # what each further lane adds to a call to the host
+    constant_line: i32  # of a constant operand, or 0
+    indexed_line: i32  # the line that a constant load reads, or that its address counts from
+    flags: i32
+    result_place: i32  # of its first result, in bytes from the `Warp`
+    more_waits: i32  # where a list of further tags starts, or 0
+    more_writes: i32
+    first_wait: u16
+    second_wait: u16
+    third_wait: u16
+    first_write: u16
+    second_write: u16
+    read_tag: u16  # held until its operands have been read
+    interval: u16  # cycles for which it takes its pipe
+    stall: u16  # cycles until its warp may issue again
+    width: i16  # bytes of each lane's access; of a wait, the groups that may stay open, or -1 for not even the newest
+    request_bytes: u16
+    slots: u8  # cycles for which it takes its scheduler
+    pipe: u8
+    kind: u8
+    space: u8
+    usage: u8  # of shared memory's banks; of a sleep, its `SleepOperand`
+    repeats: u8  # passes over the banks for each that a plain access would take; of a wgmma, for its factors
+    addressing_lanes: u8  # the lowest lanes, whose addresses count
+    queue: u8  # of asynchronous groups
+    even_reads: u8  # registers read from each bank
+    odd_reads: u8
+    even_reused: u8  # how many of those the warp's previous instruction left in the reuse cache
+    odd_reused: u8
+
+
+def constant_line(bank: int, offset: int) -> int:
+    """Counted from 1."""
+    return (bank << BANK_LINE_BITS | (offset & 0xFFFF) >> CONSTANT_LINE_BITS) + 1

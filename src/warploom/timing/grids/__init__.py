@@ -1,0 +1,1 @@
+"""The grids that are running, and how their blocks are placed on SMs."""

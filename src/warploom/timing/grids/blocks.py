@@ -1,0 +1,74 @@
+"""Starts a block on the SM that the distributor chose for it."""
+
+from warploom.engine.blocks import start_block, warp_of
+from warploom.engine.chance import scrambled
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, fill_bytes, lowest_bit, view
+from warploom.state.records import Warp
+from warploom.timing.grids.distributor import Distributor
+from warploom.timing.memory.cache import invalidate
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.execution import resume_at
+from warploom.timing.sm.scheduler import add_warp, rerank
+from warploom.timing.sm.state import SmState, WarpSlot, WorkerState, switch_grid, wake
+
+_SEEDED_DELAY = 4096  # the most cycles by which a seed holds a warp back
+
+
+@native
+def _fill_slot(
+    config: GridConfig, sm: SmState, slot: WarpSlot, warp: Warp, block_slot: int, number: int, cycle: int
+) -> None:
+    fill_bytes(address_of(slot), 0, config.slot_bytes)
+    sm.slots[number], warp.slot = slot, number
+    sm.resources.started_warps |= 1 << number
+    slot.warp, slot.block_slot, slot.grid_id = warp, block_slot, sm.l1.grid_id
+    slot.scheduler, slot.position = number % config.schedulers, number // config.schedulers
+    scheduler = sm.schedulers[slot.scheduler]
+    add_warp(scheduler, config.policy, number, slot.position, sm.warps_started + warp.index)
+    if config.policy.user_rank:
+        rerank(scheduler, config.policy, slot.position, block_slot, 0, config.ops[0], cycle)
+
+
+@native
+def launch_block(distributor: Distributor, worker: WorkerState, sm: SmState, block_slot: int, rank: int) -> None:
+    """`rank` is the block's in its cluster."""
+    cluster = sm.clusters[block_slot]
+    state, config = distributor.grids[cluster.grid_id], switch_grid(worker, sm, cluster.grid_id)
+    grid, on_sm = config.grid, config.per_sm[sm.l1.sm]
+    if on_sm.uncleared_bytes:
+        fill_bytes(on_sm.storage, 0, on_sm.uncleared_bytes)
+        on_sm.uncleared_bytes = 0
+        invalidate(sm.l1.cache)
+    first_block, warps, numbers = (
+        cluster.index * grid.blocks_per_cluster,
+        grid.warps_per_block,
+        sm.warp_slots_of[block_slot],
+    )
+    block = start_block(grid, state.block_storage + first_block * grid.block_bytes, cluster.number, rank, sm.l1.sm, 0)
+    for _ in range(rank // config.cluster_sms * warps):  # skips the slots of the cluster's earlier blocks on this SM
+        numbers &= numbers - 1
+    cycle = max(cluster.start, sm.start_free)
+    sm.start_free = cycle + max(distributor.block_cycles, warps * distributor.warp_cycles)
+    # Durations are counted by subtracting the start here, and adding the end in `end_warp`.
+    if on_sm.resident_warps == 0:
+        sm.counters.active_cycles -= cycle
+    on_sm.resident_warps += warps
+    cluster.live_warps += warps
+    for turn in range(warps):
+        # Successive blocks give their first warp to successive schedulers.
+        row = turn - turn % config.schedulers
+        index = row + (turn - row + sm.blocks_started) % min(config.schedulers, warps - row)
+        number, numbers = lowest_bit(numbers), numbers & numbers - 1
+        slot = view(WarpSlot, state.slot_storage + ((first_block + rank) * warps + index) * config.slot_bytes)
+        _fill_slot(config, sm, slot, warp_of(grid, block, index), block_slot, number, cycle)
+        start = cycle + index * distributor.warp_cycles
+        sm.counters.warp_cycles -= start
+        resume_at(config, worker, sm, slot, start)
+        if grid.seed:  # added after the fetch, or every warp would wait for the first warp's fetch
+            delay = scrambled(scrambled(grid.seed) + (cluster.number << 16) + number) % _SEEDED_DELAY
+            slot.earliest += delay
+            sm.counters.warp_cycles -= delay
+        wake(config, sm, slot)
+    sm.warps_started += warps
+    sm.blocks_started += 1

@@ -1,0 +1,115 @@
+"""The work distributor. It deals clusters to the SMs in turn while they fit, and then replaces each that finishes.
+
+Grids queue by priority, then by arrival, and only the first that has clusters left is served.
+"""
+
+from typing import Annotated
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import lowest_bit
+from warploom.native.records import Array, Record, Ref
+from warploom.timing.grids.resources import SmLimits, allocate_resources, fits, release_resources
+from warploom.timing.grids.state import MAX_GRIDS, GridState, free_cluster, new_cluster
+from warploom.timing.memory.port import Port, reserve
+from warploom.timing.sm.state import SmGroup, SmState
+
+_NO_SLOT = -1
+
+
+class Distributor(Record):
+    block_cycles: int  # an SM takes this long to start a block, or `warp_cycles` for each warp if that is longer
+    warp_cycles: int
+    retire_ticks: int
+    turnaround: int
+    limits: SmLimits
+    sms: Array[SmState]
+    sm_count: int  # of those that have been needed since the GPU was idle
+    groups: Array[SmGroup]
+    group_sms: int
+    grids: Array[Ref[GridState]]  # by id
+    grid_count: int
+    served: int  # a position in the queue
+    retirements: Port
+    queue: Annotated[Array[Ref[GridState]], MAX_GRIDS]
+
+
+@native
+def _free_block_slot(distributor: Distributor, state: GridState, first_sm: int) -> int:
+    """Where the grid's next cluster could go on the SMs that start at this one, or _NO_SLOT."""
+    taken, end = 0, first_sm + state.config.cluster_sms
+    if state.started == state.cluster_count or end > min(distributor.sm_count, state.needs.usable_sms):
+        return _NO_SLOT
+    for index in range(first_sm, end):
+        if not fits(distributor.limits, distributor.sms[index].resources, state.needs):
+            return _NO_SLOT
+        taken |= distributor.sms[index].resources.block_slots
+    is_below_limit = state.config.per_sm[first_sm].resident_clusters < state.needs.max_per_sm
+    return lowest_bit(~taken) if ~taken and is_below_limit else _NO_SLOT
+
+
+@native
+def _assign(distributor: Distributor, state: GridState, first_sm: int, block_slot: int, earliest: int) -> None:
+    cluster, cycle = new_cluster(state, first_sm, earliest), max(earliest, state.arrival)
+    for number in range(first_sm, first_sm + state.config.cluster_sms):
+        sm = distributor.sms[number]
+        allocate_resources(sm, state.needs, block_slot)
+        sm.clusters[block_slot], cycle = cluster, max(cycle, sm.resources.free_from)
+    cluster.grid_id, cluster.number, cluster.first_sm = state.grid_id, state.started, first_sm
+    cluster.start, cluster.ended, cluster.live_warps = cycle, 0, 0
+    distributor.sms[first_sm].starting_clusters |= 1 << block_slot
+    group = distributor.groups[first_sm // distributor.group_sms]
+    group.next_cycle = min(group.next_cycle, cycle)
+    state.config.per_sm[first_sm].resident_clusters += 1
+    state.first_start = min(state.first_start, cycle) if state.started else cycle
+    state.started += 1
+
+
+@native
+def fill_sms(distributor: Distributor, earliest: int) -> None:
+    """The SMs with the fewest blocks come first."""
+    level = 0
+    while distributor.served < distributor.grid_count:
+        state, any_fits = distributor.queue[distributor.served], False
+        for first_sm in range(0, distributor.sm_count, state.config.cluster_sms):
+            block_slot = _free_block_slot(distributor, state, first_sm)
+            any_fits |= block_slot != _NO_SLOT
+            if block_slot != _NO_SLOT and distributor.sms[first_sm].resources.blocks <= level:
+                _assign(distributor, state, first_sm, block_slot, earliest)
+        level += 1
+        if state.started == state.cluster_count:
+            distributor.served, level = distributor.served + 1, 0
+        elif not any_fits:
+            return
+
+
+@native
+def _refill(distributor: Distributor, first_sm: int, end_sm: int, earliest: int) -> None:
+    state = distributor.queue[distributor.served]
+    first_sm -= first_sm % state.config.cluster_sms
+    while first_sm < end_sm:
+        block_slot = _free_block_slot(distributor, state, first_sm)
+        if block_slot == _NO_SLOT:
+            first_sm += state.config.cluster_sms
+        else:
+            _assign(distributor, state, first_sm, block_slot, earliest)
+    if state.started == state.cluster_count:
+        fill_sms(distributor, earliest)
+
+
+@native
+def replace_finished(distributor: Distributor, sm: SmState, window_end: int) -> None:
+    while sm.finished_clusters:
+        block_slot = lowest_bit(sm.finished_clusters)
+        sm.finished_clusters &= sm.finished_clusters - 1
+        cluster = sm.clusters[block_slot]
+        state = distributor.grids[cluster.grid_id]
+        retired = reserve(distributor.retirements, cluster.ended, state.config.cluster_sms * distributor.retire_ticks)
+        state.finished += 1
+        state.last_end, state.last_window = max(state.last_end, retired), window_end
+        free_cluster(state, cluster, window_end)
+        first_sm, end_sm = cluster.first_sm, cluster.first_sm + state.config.cluster_sms
+        state.config.per_sm[first_sm].resident_clusters -= 1
+        for number in range(first_sm, end_sm):
+            release_resources(distributor.sms[number], state.needs, block_slot, retired + distributor.turnaround)
+        if distributor.served < distributor.grid_count:
+            _refill(distributor, first_sm, end_sm, window_end)

@@ -1,0 +1,243 @@
+"""The tags of a set-associative cache whose 128-byte lines have four sectors. It holds no data."""
+
+from enum import IntEnum
+from typing import Any
+
+from warploom.gpus import description
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, call, lowest_bit, prefetch, view
+from warploom.native.records import CACHE_LINE_BYTES, Record, size_of, u8, u16
+from warploom.sizes import round_up
+from warploom.timing.policy_files import compile_policy
+from warploom.timing.units import LINE_BYTES
+
+_EPOCH_SHIFT = 41
+_EPOCH_MASK = (1 << 22) - 1
+ABSENT = -1
+
+_BYTE_ONES = 0x0101_0101_0101_0101
+_NIBBLE_ONES = 0x1111_1111_1111_1111
+_WAYS_IN_ORDER = 0xFEDC_BA98_7654_3210 - (1 << 64)
+
+
+class ReplacementPolicy(IntEnum):
+    LRU = 0
+    FIFO = 1
+    RANDOM = 2
+    USER = 3  # a policy file's, which sees the ways in order of use
+
+
+class Line(Record):
+    tag: int  # the cache's epoch when the line came, and the line's number plus one
+    ready: int  # when the sectors in `arriving` are there
+    valid: u8  # a bit for each sector
+    arriving: u8
+    dirty: u8
+    partial: u8  # written in part, and never read from memory
+    written: u16  # bytes of the partial sectors
+
+
+class CacheSet(Record):
+    """Its `Line`s follow it in memory."""
+
+    ALIGNMENT = 32
+    low_marks: int  # a byte for each way with a hash of its tag, so that a search seldom reads more than one `Line`
+    high_marks: int
+    order: int  # the ways from newest to oldest, four bits each, xor `_WAYS_IN_ORDER` so that zero is a valid start
+    dirty_ways: int
+
+
+class Cache(Record):
+    storage: int
+    set_count: int
+    ways: int
+    replacement: int
+    user_victim: int
+    hashed: int
+    epoch: int  # lines of earlier epochs are invalid, so emptying the cache takes no time
+
+
+_SET_BYTES = size_of(CacheSet)
+_LINE_RECORD_BYTES = size_of(Line)
+
+
+@native
+def set_bytes(ways: int) -> int:
+    return _SET_BYTES + (ways * _LINE_RECORD_BYTES + _SET_BYTES - 1 & -_SET_BYTES)
+
+
+def storage_bytes(set_count: int, ways: int) -> int:
+    return round_up(set_count * (set_bytes(ways)), CACHE_LINE_BYTES)
+
+
+def shape_for(size_bytes: int, ways: int) -> tuple[int, int]:
+    """The sets and ways of a cache. One too small for a line has no way."""
+    lines = size_bytes // LINE_BYTES
+    return lines // max(1, min(ways, lines)), min(ways, lines)
+
+
+def configure(caches: Any, shape: tuple[int, int], settings: description.L1 | description.L2) -> None:
+    """Sets up a NumPy view of `Cache`s, except for their storage."""
+    choice = settings.replacement
+    user_victim = compile_policy(choice, "victim", Cache, CacheSet)[0] if choice.endswith(".py") else 0
+    caches["set_count"], caches["ways"] = shape
+    caches["replacement"] = ReplacementPolicy.USER if user_victim else ReplacementPolicy[choice.upper()]
+    caches["user_victim"], caches["hashed"] = user_victim, settings.indexing == "hashed"
+
+
+def next_epoch(epochs: Any) -> Any:
+    """Like `invalidate`, for a NumPy view of the epochs of many caches."""
+    return (epochs + 1) & _EPOCH_MASK
+
+
+@native
+def scatter(value: int) -> int:
+    """A hash of 24 bits."""
+    mixed = ((value ^ value >> 25) & 0xFFFF_FFFF) * 0x2C1B_3C6D
+    return ((mixed ^ mixed >> 23) & 0xFFFF_FFFF) * 0x297A_2D39 >> 24 & 0xFF_FFFF
+
+
+@native
+def spread(number: int, count: int) -> tuple[int, int]:
+    """Deals consecutive numbers evenly to `count` bins, and strided ones at random. Returns the bin and the round."""
+    turn = number // count
+    index = number - turn * count + (scatter(turn) * count >> 24)
+    return index - count if index >= count else index, turn
+
+
+@native
+def set_offset(cache: Cache, number: int) -> int:
+    index = spread(number, cache.set_count)[0] if cache.hashed else number % cache.set_count
+    return index * set_bytes(cache.ways)
+
+
+@native
+def set_at(cache: Cache, offset: int) -> CacheSet:
+    return view(CacheSet, cache.storage + offset)
+
+
+@native
+def set_for(cache: Cache, number: int) -> CacheSet:
+    return set_at(cache, set_offset(cache, number))
+
+
+@native
+def line_at(lines: CacheSet, way: int) -> Line:
+    return view(Line, address_of(lines) + _SET_BYTES + way * _LINE_RECORD_BYTES)
+
+
+@native
+def invalidate(cache: Cache) -> None:
+    cache.epoch = (cache.epoch + 1) & _EPOCH_MASK
+
+
+@native
+def is_current(cache: Cache, line: Line) -> bool:
+    return line.tag >> _EPOCH_SHIFT == cache.epoch
+
+
+@native
+def number_of(line: Line) -> int:
+    return (line.tag & ((1 << _EPOCH_SHIFT) - 1)) - 1
+
+
+@native
+def _tag_and_mark(cache: Cache, number: int) -> tuple[int, int]:
+    return cache.epoch << _EPOCH_SHIFT | (number + 1), (scatter(number) + cache.epoch) & 0x7F
+
+
+@native
+def _marked(lines: CacheSet, mark: int) -> int:
+    """Compares a mark with those of all the ways at once. `_first_way` reads the result."""
+    # Marks have seven bits, so adding 0x7F to a byte sets its top bit unless it is zero.
+    low = ~((lines.low_marks ^ mark * _BYTE_ONES) + 0x7F * _BYTE_ONES) >> 7 & _BYTE_ONES
+    high = ~((lines.high_marks ^ mark * _BYTE_ONES) + 0x7F * _BYTE_ONES) >> 7 & _BYTE_ONES
+    return low | high << 1
+
+
+@native
+def _first_way(marked: int) -> int:
+    bit = lowest_bit(marked)
+    return bit >> 3 | (bit & 1) << 3
+
+
+@native
+def find(cache: Cache, lines: CacheSet, number: int) -> int:
+    """The way that holds a line, or ABSENT."""
+    tag, mark = _tag_and_mark(cache, number)
+    candidates = _marked(lines, mark)
+    while candidates:
+        way = _first_way(candidates)
+        if way < cache.ways and line_at(lines, way).tag == tag:
+            return way
+        candidates &= candidates - 1
+    return ABSENT
+
+
+@native
+def invalidate_sectors(cache: Cache, lines: CacheSet, number: int, sectors: int) -> None:
+    way = find(cache, lines, number)
+    if way != ABSENT:
+        line_at(lines, way).valid &= ~sectors
+
+
+@native
+def way_by_age(lines: CacheSet, age: int) -> int:
+    """Age 0 is the newest."""
+    return (lines.order ^ _WAYS_IN_ORDER) >> 4 * age & 15
+
+
+@native
+def prefetch_line(cache: Cache, lines: CacheSet, number: int) -> None:
+    """Prefetches the `Line` that a search would end at, since the tags do not fit in the host's caches."""
+    marked = _marked(lines, _tag_and_mark(cache, number)[1])
+    line = address_of(line_at(lines, _first_way(marked) if marked else way_by_age(lines, cache.ways - 1)))
+    prefetch(line)
+    prefetch(line + _LINE_RECORD_BYTES - 1)
+
+
+@native
+def _make_newest(lines: CacheSet, way: int) -> None:
+    """Finds the way's four bits in `order`, and moves them to the front."""
+    order = lines.order ^ _WAYS_IN_ORDER
+    differs = order ^ way * _NIBBLE_ONES
+    differs |= differs >> 1
+    position = lowest_bit(~(differs | differs >> 2) & _NIBBLE_ONES)
+    newer = (1 << position) - 1
+    lines.order = (order & ~newer << 4 | (order & newer) << 4 | way) ^ _WAYS_IN_ORDER
+
+
+@native
+def touch(cache: Cache, lines: CacheSet, way: int) -> None:
+    if cache.replacement == ReplacementPolicy.LRU or cache.replacement == ReplacementPolicy.USER:
+        _make_newest(lines, way)
+
+
+@native
+def victim(cache: Cache, lines: CacheSet, number: int) -> int:
+    """The way to give to a new line. Unused ways go first."""
+    oldest = way_by_age(lines, cache.ways - 1)
+    if cache.replacement == ReplacementPolicy.LRU or cache.replacement == ReplacementPolicy.FIFO:
+        return oldest
+    line = line_at(lines, oldest)
+    if line.tag == 0 or not is_current(cache, line):
+        return oldest
+    if cache.replacement == ReplacementPolicy.USER:
+        return call(cache.user_victim, cache, lines) % cache.ways
+    return way_by_age(lines, scatter(number + number_of(line)) * cache.ways >> 24)
+
+
+@native
+def install(cache: Cache, lines: CacheSet, way: int, number: int) -> None:
+    """Returns a way to a line, with no sector valid yet."""
+    tag, mark = _tag_and_mark(cache, number)
+    shift = (way & 7) * 8
+    if way < 8:
+        lines.low_marks = lines.low_marks & ~(0x7F << shift) | mark << shift
+    else:
+        lines.high_marks = lines.high_marks & ~(0x7F << shift) | mark << shift
+    line = line_at(lines, way)
+    line.tag, line.ready = tag, 0
+    line.valid = line.arriving = line.dirty = line.partial = line.written = 0
+    lines.dirty_ways &= ~(1 << way)
+    _make_newest(lines, way)

@@ -1,0 +1,37 @@
+"""What an SM asks of the L2: some sectors of one line."""
+
+from enum import IntEnum
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import count_bits
+from warploom.native.records import Record, u8, u16
+from warploom.timing.units import SECTOR_BYTES
+
+
+class PacketKind(IntEnum):
+    READ = 0
+    WRITE = 1
+    ATOMIC = 2
+    FLOAT_ATOMIC = 3
+    DOUBLE_ATOMIC = 4
+
+
+class Packet(Record):
+    line: int
+    cycle: int  # when it leaves the SM; once served, when its answer is back
+    kind: u8
+    sectors: u8  # a bit for each
+    repeats: u8  # of an atomic: how many lanes have the same address
+    answered: u8  # whether data comes back
+    written: u8  # bytes; of an atomic, how many times it changes a sector
+    grid_id: u8
+    sm: u16
+
+
+@native
+def request_flits(packet: Packet) -> int:
+    """The length of a packet that carries data, in sectors. A write of parts of sectors also needs a mask."""
+    sectors = count_bits(packet.sectors)
+    if packet.kind == PacketKind.WRITE:
+        return sectors + (packet.written < sectors * SECTOR_BYTES)
+    return max(sectors, packet.repeats)

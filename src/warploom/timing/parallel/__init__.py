@@ -1,0 +1,1 @@
+"""Runs the SMs on several host threads, with the same result as on one."""

@@ -1,0 +1,139 @@
+"""Runs one group of SMs for one window, and afterwards applies the accesses that it deferred."""
+
+from warploom.engine.stepping import apply
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, count_bits, highest_bit, lowest_bit, prefetch, view
+from warploom.native.records import CACHE_LINE_BYTES
+from warploom.state.records import Event, Outcome
+from warploom.timing.decode.ops import OpFlags, Space
+from warploom.timing.decode.tags import PENDING_BULK_STORES
+from warploom.timing.grids.blocks import launch_block
+from warploom.timing.grids.distributor import Distributor
+from warploom.timing.memory.l1 import clear_packets, receive
+from warploom.timing.sm.bulk_copies import apply_and_log, time_logged
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.deferred import DeferredQueue, clear_deferred
+from warploom.timing.sm.issue import next_issue, run_sm
+from warploom.timing.sm.pending_loads import complete_pending_loads, no_target
+from warploom.timing.sm.scheduler import key_cycle
+from warploom.timing.sm.scoreboard import Tags, clear_at
+from warploom.timing.sm.state import SmGroup, SmState, WarpSlot, WorkerState, switch_grid, tags_of, wake
+from warploom.timing.units import NEVER
+
+_CLUSTER_STEP = 64  # cycles that one SM of a cluster runs before the next has its turn
+
+
+@native
+def _sm_of(group: SmGroup, slot: WarpSlot) -> SmState:
+    return group.sms[slot.warp.block.sm - group.sms[0].l1.sm]
+
+
+@native
+def _prefetch_sm(config: GridConfig, sm: SmState) -> None:
+    """Other SMs have pushed this one's state out of the host's caches since its last window."""
+    numbers = started = sm.resources.started_warps
+    while numbers:
+        slot, numbers = sm.slots[lowest_bit(numbers)], numbers & numbers - 1
+        prefetch(address_of(slot))
+        prefetch(address_of(slot) + CACHE_LINE_BYTES)
+    for index in range(config.schedulers):
+        scheduler = sm.schedulers[index]
+        end = address_of(scheduler.candidates[(highest_bit(started) + 1) // config.schedulers])
+        for address in range(address_of(scheduler), end + CACHE_LINE_BYTES, CACHE_LINE_BYTES):
+            prefetch(address)
+    while started:
+        sm.slots[lowest_bit(started)].prefetched_rows, started = 0, started & started - 1
+
+
+@native
+def _resume_deferred(worker: WorkerState, group: SmGroup, queue: DeferredQueue) -> None:
+    """Lets the warps go on whose deferred accesses have now been applied."""
+    for index in range(queue.count):
+        access = queue.accesses[index]
+        slot = view(WarpSlot, access.slot)
+        if slot.deferred_rows or access.group:
+            sm = _sm_of(group, slot)
+            config = switch_grid(worker, sm, slot.grid_id)
+            op, first, last = config.ops[access.request.pc], access.first_span, access.last_span
+            if access.group:
+                time_logged(config, sm, slot, op, first, last, access.group, access.issued)
+                clear_at(view(Tags, access.group), 0, 0, -1)
+                if op.flags & OpFlags.WRITES:
+                    clear_at(tags_of(slot), PENDING_BULK_STORES, 0, -1)
+            elif op.space == Space.OPAQUE:
+                time_logged(config, sm, slot, op, first, last, no_target(slot), config.window_start)
+            if op.flags & OpFlags.CALLS_HOST:
+                held = op.latency + op.lane_cycles * (count_bits(access.request.lanes) - 1)
+                worker.op_counts[access.request.pc].held += held
+                slot.earliest += held
+    for index in range(queue.count):
+        slot = view(WarpSlot, queue.accesses[index].slot)
+        if slot.deferred_rows or queue.accesses[index].group:
+            slot.deferred_rows, sm = 0, _sm_of(group, slot)
+            wake(sm.configs[slot.grid_id], sm, slot)
+    clear_deferred(queue)
+
+
+@native
+def _begin_window(config: GridConfig, distributor: Distributor, worker: WorkerState, group: SmGroup) -> None:
+    for index in range(group.sm_count):
+        _prefetch_sm(config, group.sms[index])
+    for chained in (False, True):  # a load can be chained to a tag that another SM's replies clear
+        for index in range(group.sm_count):
+            if not chained:
+                receive(group.sms[index].l1, config.l1)
+            complete_pending_loads(group.sms[index], chained)
+    for index in range(group.sm_count):
+        group.sms[index].pending_count = 0
+        clear_packets(group.sms[index].l1, config.l1)
+    for index in range(group.sm_count):  # every SM's queue, as these may have been several groups in the last window
+        _resume_deferred(worker, group, group.sms[index].own_deferred)
+    for index in range(group.sm_count):
+        sm = group.sms[index]
+        sm.deferred = group.sms[0].own_deferred
+        while sm.starting_clusters:
+            block_slot = lowest_bit(sm.starting_clusters)
+            sm.starting_clusters &= sm.starting_clusters - 1
+            own = sm.configs[sm.clusters[block_slot].grid_id]
+            for rank in range(own.grid.blocks_per_cluster):
+                launch_block(distributor, worker, group.sms[index + rank % own.cluster_sms], block_slot, rank)
+
+
+@native
+def run_group(config: GridConfig, distributor: Distributor, worker: WorkerState, group: SmGroup) -> None:
+    """Runs one window. Nothing outside the group changes."""
+    _begin_window(config, distributor, worker, group)
+    until, end = config.window_start, config.window_end
+    while until < end:
+        until = end if group.sm_count == 1 else min(until + _CLUSTER_STEP, end)
+        for index in range(group.sm_count):
+            group.work += run_sm(config, worker, group.sms[index], until)
+    group.next_cycle = end if group.sms[0].own_deferred.count else NEVER
+    for index in range(group.sm_count):
+        sm = group.sms[index]
+        group.work += sm.l1.sent_count
+        group.next_cycle = min(group.next_cycle, end if sm.l1.sent_count else key_cycle(next_issue(sm)))
+
+
+@native
+def apply_deferred(group: SmGroup) -> int:
+    """Returns the address of a warp that has faulted, or 0."""
+    queue, configs = group.sms[0].own_deferred, group.sms[0].configs
+    for index in range(queue.count):
+        access = queue.accesses[index]
+        slot = view(WarpSlot, access.slot)
+        warp = slot.warp
+        if warp.event == Event.FAULT:
+            return address_of(warp)
+        if configs[slot.grid_id].ops[access.request.pc].space == Space.OPAQUE:
+            access.first_span = queue.address_log.count + 1
+            outcome = apply_and_log(warp, access.request, queue.address_log)
+            access.last_span = queue.address_log.count
+        else:
+            outcome = apply(warp, access.request)
+        if outcome == Outcome.FAULTED:
+            return address_of(warp)
+    for index in range(group.sm_count):
+        if group.sms[index].faulted:
+            return group.sms[index].faulted
+    return 0

@@ -1,0 +1,147 @@
+"""Divides time into windows, and does what comes between them.
+
+No SM can affect another in less time than an L2 access, so within a window that long, groups of SMs run independently.
+Between windows their writes are applied, the L2 serves their packets and finished blocks are replaced, all in a fixed
+order.
+"""
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, view
+from warploom.native.records import Array, Record, Ref
+from warploom.timing.counters.activity import take_sample
+from warploom.timing.grids.distributor import Distributor, fill_sms, replace_finished
+from warploom.timing.grids.state import update_totals
+from warploom.timing.memory.l1 import MAX_PACKETS
+from warploom.timing.memory.l2 import ROUTE_BATCH
+from warploom.timing.memory.l2_service import plan_route, serve
+from warploom.timing.memory.traffic import count_for_grid
+from warploom.timing.parallel.groups import apply_deferred
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.state import SmGroup, SmState, WorkerState
+from warploom.timing.units import NEVER
+
+_Sms = Array[SmState]
+_WORTH_SHARING = 1500  # instructions or packets in a window
+
+
+class Machine(Record):
+    """The whole GPU."""
+
+    config: Ref[GridConfig]  # the settings and the window, without a grid
+    groups: Array[SmGroup]
+    group_count: int
+    window_cycles: int
+    window_number: int
+    first_group: int  # whose requests come first in this window
+    has_new_grids: int
+    until: int  # no window ends later than this
+    next_cycle: int  # in which anything happens
+    needs_host: int  # whether a grid has ended or faulted, or is due for the watchdog
+    faulted: int  # the address of a `Warp`, or 0
+    threads: int
+    could_share: int  # whether to return to Python as soon as more threads would help
+    is_heavy: int  # whether the last window had enough work for more threads to help
+    workers: Array[WorkerState]
+    progress: Array[int]  # what the threads share: see `threads`
+    sleep: int  # the address of usleep
+    distributor: Distributor
+
+
+@native
+def _group_in_turn(machine: Machine, turn: int) -> SmGroup:
+    index = machine.first_group + turn
+    return machine.groups[index - machine.group_count if index >= machine.group_count else index]
+
+
+@native
+def _serve_batch(machine: Machine, worker: WorkerState, count: int, grid_id: int) -> None:
+    l2, distributor = machine.config.l1.l2, machine.distributor
+    if distributor.grid_count > 1:
+        for index in range(count):
+            count_for_grid(l2, worker.routes[index].near, distributor.grids[grid_id].slice_traffic)
+            count_for_grid(l2, worker.routes[index].home, distributor.grids[grid_id].slice_traffic)
+    serve(l2, worker.routes, count)
+
+
+@native
+def serve_shard(machine: Machine, worker: WorkerState, shard: int) -> None:
+    """Serves the window's packets for some of the L2's columns, in batches that are each of one grid."""
+    l2, routed, grid_id = machine.config.l1.l2, 0, 0
+    for turn in range(machine.group_count):
+        group = _group_in_turn(machine, turn)
+        for index in range(group.sm_count):
+            l1 = group.sms[index].l1
+            for number in range(shard * MAX_PACKETS, shard * MAX_PACKETS + l1.packet_counts[shard]):
+                packet = l1.packets[number]
+                if routed == ROUTE_BATCH or (routed and packet.grid_id != grid_id):
+                    _serve_batch(machine, worker, routed, grid_id)
+                    routed = 0
+                plan_route(l2, worker.routes[routed], packet)
+                routed, grid_id = routed + 1, packet.grid_id
+    if routed:
+        _serve_batch(machine, worker, routed, grid_id)
+
+
+@native
+def apply_and_retire(machine: Machine) -> None:
+    """Applies each group's deferred accesses, and replaces the clusters that finished."""
+    for turn in range(machine.group_count):
+        group = _group_in_turn(machine, turn)
+        if not machine.faulted:
+            machine.faulted = apply_deferred(group)
+            for index in range(group.sm_count):
+                replace_finished(machine.distributor, group.sms[index], machine.config.window_end)
+
+
+@native
+def admit_grids(machine: Machine) -> None:
+    """Catches up with the grids that Python has added or removed. New ones may need more SMs, or larger groups."""
+    distributor, size, l2 = machine.distributor, machine.distributor.group_sms, machine.config.l1.l2
+    if machine.has_new_grids:
+        machine.group_count = (distributor.sm_count + size - 1) // size
+        machine.has_new_grids, machine.next_cycle = False, machine.config.window_end
+        for index in range(machine.group_count):
+            group = machine.groups[index]
+            group.sms = view(_Sms, address_of(distributor.sms[index * size]))
+            group.sm_count, group.next_cycle = min(size, distributor.sm_count - index * size), machine.next_cycle
+        fill_sms(distributor, machine.config.window_end)
+    if distributor.grid_count == 1:
+        for index in range(l2.columns * l2.partitions):
+            count_for_grid(l2, l2.slices[index], distributor.queue[0].slice_traffic)
+
+
+@native
+def open_window(machine: Machine) -> bool:
+    """Skips idle cycles. False if the next window would end after `until`, or nothing more can happen."""
+    config, start = machine.config, max(machine.next_cycle, machine.config.window_end)
+    if machine.next_cycle >= NEVER or start + machine.window_cycles > machine.until:
+        return False
+    config.window_start, config.window_end = start, start + machine.window_cycles
+    machine.window_number += 1
+    machine.first_group = machine.window_number * 53 % machine.group_count  # so that no SM is always served first
+    for index in range(machine.distributor.grid_count):
+        own = machine.distributor.queue[index].config
+        own.window_start, own.window_end = config.window_start, config.window_end
+    return True
+
+
+@native
+def close_window(machine: Machine) -> None:
+    """Finds the next cycle with anything to do, and which grids are over."""
+    distributor, end, work = machine.distributor, machine.config.window_end, 0
+    machine.next_cycle = NEVER
+    for index in range(machine.group_count):
+        group = machine.groups[index]
+        machine.next_cycle, work = min(machine.next_cycle, group.next_cycle), work + group.work
+        group.work = 0
+    machine.is_heavy = work >= _WORTH_SHARING
+    machine.needs_host = machine.faulted != 0
+    for index in range(distributor.grid_count):
+        state = distributor.queue[index]
+        has_no_pending_loads = state.last_window < end or machine.next_cycle > end
+        state.is_over = state.finished == state.cluster_count and has_no_pending_loads
+        if state.started and (state.is_over or end - state.first_start >= max(1, state.activity.due)):
+            update_totals(state, distributor.sm_count)
+            take_sample(state.activity, end - state.first_start, state.counters)
+        state.work_left -= work
+        machine.needs_host |= state.is_over != 0 or state.work_left <= 0

@@ -1,0 +1,1 @@
+"""One SM: fetch, warp schedulers, scoreboards and the load-store unit."""

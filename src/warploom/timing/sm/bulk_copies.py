@@ -1,0 +1,65 @@
+"""Times bulk copies and textures. Their operands do not give their addresses, so the engine logs them as it executes.
+
+The log is a list of spans of global memory. A span of no size is an mbarrier that a copy signalled.
+"""
+
+from warploom.engine.stepping import apply
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of
+from warploom.state.records import TRAIL_LENGTH, Outcome, Request, Trail, Warp
+from warploom.timing.decode.ops import OpFlags, TimedOp
+from warploom.timing.memory.cache import set_for
+from warploom.timing.memory.l1 import MAX_PACKETS, read, write_global
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.pending_loads import barrier_tag, chain, end_access
+from warploom.timing.sm.state import MAX_PENDING_LOADS, SmState, WarpSlot
+from warploom.timing.units import LINE_BITS, LINE_BYTES, SECTOR_BITS, TICK_BITS
+
+
+@native
+def apply_and_log(warp: Warp, request: Request, log: Trail) -> Outcome:
+    """The access's spans come after the index that `log.count` had before."""
+    if log.count < TRAIL_LENGTH - 1:
+        log.count += 1
+    log.spans[log.count].start, log.spans[log.count].size = -1, 0  # keeps them from merging with earlier spans
+    warp.trail = address_of(log)
+    outcome = apply(warp, request)
+    warp.trail = 0
+    return outcome
+
+
+@native
+def _time_span(config: GridConfig, sm: SmState, op: TimedOp, start: int, end: int, cycle: int) -> int:
+    ready = cycle
+    while start < end and max(sm.l1.sent_count, sm.l1.awaited_count) < MAX_PACKETS:
+        line, stop = start >> LINE_BITS, min(end, (start | (LINE_BYTES - 1)) + 1)
+        first_sector, last_sector = start >> SECTOR_BITS & 3, stop - 1 >> SECTOR_BITS & 3
+        sectors, lines = (2 << last_sector) - (1 << first_sector), set_for(sm.l1.cache, line)
+        if op.flags & OpFlags.WRITES:
+            write_global(sm.l1, config.l1, lines, line, sectors, stop - start, cycle)
+        else:
+            ready = max(ready, read(sm.l1, config.l1, lines, line, sectors, op.flags, cycle))
+        start = stop
+    return ready
+
+
+@native
+def time_logged(
+    config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, first: int, last: int, target: int, cycle: int
+) -> None:
+    """Sends the log's spans from `first` to `last` through the L1."""
+    log, first_awaited, ready = sm.deferred.address_log, sm.l1.awaited_count, cycle
+    if sm.pending_count == MAX_PENDING_LOADS:
+        return
+    for index in range(first, last + 1):
+        span = log.spans[index]
+        if span.size == 0 and span.start >= 0 and op.flags & OpFlags.MULTICAST:
+            break
+        ready = max(ready, _time_span(config, sm, op, span.start, span.start + span.size, cycle))
+    if op.flags & OpFlags.WRITES:
+        ready = max(ready, sm.l1.port_free >> TICK_BITS)
+    end_access(config, sm, slot, op, target, first_awaited, ready + op.latency, max(0, op.latency - config.l1.latency))
+    for index in range(first, last + 1):
+        span = log.spans[index]
+        if span.size == 0 and span.start >= 0 and sm.pending_count < MAX_PENDING_LOADS:
+            chain(config, sm, slot, op, target, barrier_tag(sm, slot, span.start))

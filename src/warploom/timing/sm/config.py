@@ -1,0 +1,62 @@
+"""What the SMs need to know of the machine and of one grid."""
+
+from warploom.native.records import Array, Record, Ref
+from warploom.state.records import Grid
+from warploom.timing.counters.records import Counters
+from warploom.timing.decode.ops import TimedOp
+from warploom.timing.memory.l1 import L1Timing
+from warploom.timing.sm.fetch import FetchTiming, FetchUnit
+from warploom.timing.sm.load_store import LoadStoreTiming
+from warploom.timing.sm.scheduler import Policy
+
+
+class ControlTiming(Record):
+    branch: int
+    jump: int
+    divergence: int
+    yielding: int
+    fence_interval: int
+    barrier: int
+    barrier_drain: int
+    barrier_per_warp: int
+    shortest_sleep: int
+    clock_mhz: int
+    constant_per_address: int
+
+
+class GridOnSm(Record):
+    """The part of an SM's state that each grid has to itself."""
+
+    ALIGNMENT = 64
+    counters: Counters
+    fetch: FetchUnit
+    barrier_tags: Array[int]
+    resident_warps: int
+    resident_clusters: int  # those whose first block is on this SM
+    storage: int  # the address of its arrays
+    uncleared_bytes: int  # the arrays are cleared only when the grid's first block starts here
+
+
+class GridConfig(Record):
+    """Its own fields do not change during a window, so every host thread can read them."""
+
+    grid: Ref[Grid]
+    per_sm: Array[GridOnSm]
+    op_counts: int  # the address of an `OpCounts` for each host thread and instruction
+    op_counts_stride: int
+    cluster_sms: int
+    ops: Array[TimedOp]
+    tag_lists: Array[int]
+    first_group_tag: int
+    slot_bytes: int  # of a `WarpSlot` and its scoreboard
+    scalars_offset: int  # from a `Warp` to its predicates
+    rows_offset: int  # from a `Warp` to its data registers
+    schedulers: int
+    clock_origin: int  # %clock64 at cycle 0
+    window_start: int
+    window_end: int
+    policy: Policy
+    control: ControlTiming
+    fetch: FetchTiming
+    load_store: LoadStoreTiming
+    l1: L1Timing

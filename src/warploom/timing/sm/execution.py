@@ -1,0 +1,98 @@
+"""Has the engine execute instructions, and follows what that does to warps: branches, barriers and exits."""
+
+from warploom.engine.blocks import warp_of
+from warploom.engine.stepping import advance, run_until
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, count_bits, lowest_bit
+from warploom.state.records import Block, Event, Outcome, Warp
+from warploom.timing.decode.ops import TimedOp
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.deferred import next_request
+from warploom.timing.sm.fetch import fetch_constant, fetch_instruction
+from warploom.timing.sm.state import SmState, WarpSlot, WorkerState, wake
+from warploom.timing.units import NEVER
+
+
+@native
+def resume_at(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, cycle: int) -> None:
+    """Lets a warp go on to the instruction at its pc, once that and its constant operand have been fetched."""
+    fetched = fetch_instruction(sm.fetch, config.fetch, slot.pc, cycle)
+    if config.ops[slot.pc].constant_line:
+        fetched = max(fetched, fetch_constant(sm.fetch, config.fetch, config.ops[slot.pc].constant_line, cycle))
+    slot.earliest = max(cycle, fetched)
+    worker.op_counts[slot.pc].fetching += slot.earliest - cycle
+
+
+@native
+def _release(config: GridConfig, worker: WorkerState, sm: SmState, block: Block, warps: int, cycle: int) -> None:
+    while warps:
+        slot = sm.slots[warp_of(config.grid, block, lowest_bit(warps)).slot]
+        warps &= warps - 1
+        if slot.earliest == NEVER:  # otherwise its run has been executed up to the barrier but is still issuing
+            worker.op_counts[max(0, slot.pc - 1)].held += max(0, cycle - slot.operands)
+            resume_at(config, worker, sm, slot, max(cycle, slot.operands))
+            wake(config, sm, slot)
+
+
+@native
+def _follow_event(
+    config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, warp: Warp, pc: int, cycle: int
+) -> None:
+    active, waiting = warp.active, warp.block.blocked
+    at_barrier = warp.event == Event.BARRIER_SYNC or warp.event == Event.BARRIER_ARRIVE
+    waits = warp.event == Event.BARRIER_SYNC
+    jumps, yields = warp.event == Event.JUMP, warp.event == Event.YIELD
+    slot.outcome = advance(warp, pc)
+    if slot.outcome == Outcome.FAULTED:
+        sm.faulted = address_of(warp)
+        return
+    if warp.pc != pc + 1:
+        slot.penalty = config.control.branch + (config.control.jump if jumps else 0)
+    if warp.active != active:
+        slot.penalty += config.control.divergence + (config.control.yielding if yields else 0)
+    released = waiting & ~warp.block.blocked
+    if at_barrier or released:
+        counted = max(sm.barrier_free, cycle)
+        sm.barrier_free = counted + config.control.barrier_per_warp
+        # A barrier opens only after the earlier memory instructions of all its warps have left their queues.
+        drained = sm.load_store.queues[slot.scheduler].last_departure + config.control.barrier_drain
+        sm.block_drained[slot.block_slot] = max(sm.block_drained[slot.block_slot], drained)
+        opens = max(counted, sm.block_drained[slot.block_slot]) + config.control.barrier
+        _release(config, worker, sm, warp.block, released, opens)
+        if waits and slot.outcome == Outcome.RUNNING:
+            slot.penalty = max(slot.penalty, opens - cycle - config.ops[pc].stall)
+
+
+@native
+def execute_run(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
+    """Executes the instruction that is issuing, and those after it that no other warp or clock could observe."""
+    warp, grid = slot.warp, config.grid
+    warp.clock = config.clock_origin + cycle
+    warp.request = next_request(sm.deferred)
+    last = run_until(warp, slot.pc if slot.deferred_rows else op.run_last)
+    slot.remaining = last + 1 - slot.pc
+    sm.counters.issued += slot.remaining
+    sm.counters.thread_instructions += count_bits(warp.active) * (
+        grid.counted_before[last + 1] - grid.counted_before[slot.pc]
+    )
+    slot.penalty, slot.outcome = 0, Outcome.RUNNING
+    if warp.event == Event.NONE:
+        warp.pc = last + 1
+    elif warp.event == Event.BRANCH and warp.event_lanes == warp.active:
+        warp.event, warp.pc, slot.penalty = Event.NONE, warp.arguments[0], config.control.branch
+    else:
+        _follow_event(config, worker, sm, slot, warp, last, cycle)
+    slot.next_pc = warp.pc
+
+
+@native
+def end_warp(config: GridConfig, sm: SmState, slot: WarpSlot, cycle: int) -> None:
+    on_sm, cluster = config.per_sm[sm.l1.sm], sm.clusters[slot.block_slot]
+    sm.counters.warp_cycles += cycle
+    on_sm.resident_warps -= 1
+    if on_sm.resident_warps == 0:
+        sm.counters.active_cycles += cycle
+    cluster.ended = max(cluster.ended, cycle)
+    cluster.live_warps -= 1
+    if cluster.live_warps == 0:
+        sm.finished_clusters |= 1 << slot.block_slot

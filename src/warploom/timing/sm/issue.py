@@ -1,0 +1,248 @@
+"""Runs an SM. Its schedulers issue in order of time, and cycles in which none can issue are skipped."""
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, highest_bit, lowest_bit, prefetch, view
+from warploom.native.records import CACHE_LINE_BYTES, Array, u32
+from warploom.state.records import OP_BYTES, ROW_BYTES, WARP_SIZE, Op, Outcome
+from warploom.timing.decode.ops import OpFlags, OpKind, Pipe, SleepOperand, TimedOp
+from warploom.timing.decode.tags import DISCARD
+from warploom.timing.memory.cache import invalidate
+from warploom.timing.memory.l1 import MAX_PACKETS
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.deferred import MAX_DEFERRED, REQUEST_STORAGE_BYTES
+from warploom.timing.sm.execution import end_warp, execute_run, resume_at
+from warploom.timing.sm.fetch import fetch_constant
+from warploom.timing.sm.memory_access import access_memory
+from warploom.timing.sm.pending_loads import chain_read_counter
+from warploom.timing.sm.scheduler import (
+    END,
+    NO_KEY,
+    best_key,
+    greedy_key,
+    issue_cycle,
+    key_cycle,
+    key_slot,
+    occupy,
+    rerank,
+)
+from warploom.timing.sm.scoreboard import clear_at, group_tag, known_cycle, write_results
+from warploom.timing.sm.state import (
+    MAX_PENDING_LOADS,
+    SmState,
+    WarpSlot,
+    WorkerState,
+    check_dependences,
+    switch_grid,
+    tags_of,
+    take_banks,
+)
+from warploom.timing.units import NEVER
+
+_Words = Array[u32]
+_MOST_PACKETS = 2048  # of one instruction
+_MOST_REQUEST_BYTES = 4096
+_POLL_CYCLES = 32
+_FENCE_GATHER_CYCLES = 8
+_LONGEST_SLEEP_NANOSECONDS = 1 << 20
+
+
+@native
+def _sleep_until(config: GridConfig, slot: WarpSlot, op: TimedOp, cycle: int) -> int:
+    """A warp wakes at the next tick of a timer whose period is the power of two above the duration."""
+    warp = slot.warp
+    duration = view(Op, config.grid.ops + slot.pc * OP_BYTES).slots[0]
+    if op.usage != SleepOperand.IMMEDIATE:
+        duration = view(_Words, address_of(warp) + duration)[
+            lowest_bit(warp.active) if op.usage == SleepOperand.ROW else 0
+        ]
+    if cycle >= NEVER - NEVER // 16:  # a kernel that sleeps until the host answers would run out of cycles
+        duration = 0
+    nanoseconds = 1 << highest_bit(2 * min(duration, _LONGEST_SLEEP_NANOSECONDS) | 1)
+    period = max(1, nanoseconds * config.control.clock_mhz // 1000)
+    return ((cycle + config.control.shortest_sleep) // period + 1) * period
+
+
+@native
+def _distinct_values(slot: WarpSlot, op: TimedOp) -> int:
+    """How many different values a match.any has just found. Each is counted at its lowest lane."""
+    warp, count = slot.warp, 0
+    equals = view(_Words, address_of(warp) + op.result_place)
+    for lane in range(WARP_SIZE):
+        if warp.active >> lane & 1 and lowest_bit(equals[lane]) == lane:
+            count += 1
+    return max(1, count)
+
+
+@native
+def _fence_end(config: GridConfig, sm: SmState, op: TimedOp, cycle: int) -> int:
+    """An SM asks every slice of the L2 whether its writes are done, for all the warps that are waiting by then."""
+    if cycle > sm.fence_start:
+        sm.fence_start = max(cycle + _FENCE_GATHER_CYCLES, sm.fence_start + config.control.fence_interval)
+    return sm.fence_start + op.latency
+
+
+@native
+def _product_end(sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> int:
+    """A wgmma shares the banks with the load-store unit."""
+    sm.load_store.banks_free = read = max(sm.load_store.banks_free, cycle) + op.repeats
+    sm.schedulers[slot.scheduler].pipes_free[Pipe.TENSOR] = done = max(read, cycle + op.interval)
+    return done + op.latency - op.interval
+
+
+@native
+def _issue_uncommon(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> int:
+    """Returns the cycle from which the warp may go on."""
+    tags, end, resume = tags_of(slot), cycle + op.latency, cycle + op.stall
+    if op.kind == OpKind.SHUFFLE:
+        end = take_banks(config, sm, slot, op, op.repeats, cycle) + op.latency
+    elif op.kind == OpKind.MATCH:
+        values = _distinct_values(slot, op)
+        end = take_banks(config, sm, slot, op, op.repeats * values, cycle) + op.latency
+        end += (values - 1) * config.load_store.match_cycles
+    elif op.kind == OpKind.CONSTANT_LOAD:
+        end = max(cycle, fetch_constant(sm.fetch, config.fetch, op.indexed_line, cycle)) + op.latency
+    elif op.kind == OpKind.FENCE:
+        resume = max(_fence_end(config, sm, op, cycle), config.window_end)  # deferred writes are applied by then
+    elif op.kind == OpKind.SLEEP:
+        resume = _sleep_until(config, slot, op, cycle)
+    elif op.kind == OpKind.CLUSTER_WAIT:
+        resume = cycle + (_POLL_CYCLES if slot.outcome == Outcome.POLLING else op.latency)
+    elif op.kind == OpKind.ASYNC_PRODUCT:
+        group = group_tag(config.first_group_tag, op.queue, slot.committed[op.queue])
+        clear_at(tags, group, _product_end(sm, slot, op, cycle), 0)
+        end = cycle
+    if op.flags & OpFlags.COMMITS:
+        if op.read_tag != DISCARD and not chain_read_counter(config, sm, slot, op):
+            resume = max(resume, config.window_end)
+        slot.committed[op.queue] += 1
+    if op.flags & OpFlags.ACQUIRES:
+        invalidate(sm.l1.cache)
+    write_results(tags, op, config.tag_lists, end, 0)
+    return resume
+
+
+@native
+def _can_access_memory(sm: SmState) -> bool:
+    """Whether this window's lists can take another memory instruction. Only unusual settings fill them."""
+    return (
+        max(sm.l1.sent_count, sm.l1.awaited_count) + _MOST_PACKETS <= MAX_PACKETS
+        and sm.pending_count + 2 <= MAX_PENDING_LOADS
+        and sm.deferred.count < MAX_DEFERRED
+        and sm.deferred.used_bytes + _MOST_REQUEST_BYTES <= REQUEST_STORAGE_BYTES
+    )
+
+
+@native
+def _was_released(slot: WarpSlot) -> bool:
+    """A run that ends at a barrier is executed early, so the barrier may have opened by the time that it issues."""
+    return slot.outcome == Outcome.BLOCKED and not slot.warp.block.blocked >> slot.warp.index & 1
+
+
+@native
+def _issue(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
+    op_counts, ready = worker.op_counts[slot.pc], max(slot.earliest, slot.operands)
+    op_counts.issued += 1
+    op_counts.depending += ready - slot.earliest
+    op_counts.queueing += cycle - ready
+    if slot.remaining == 0:
+        execute_run(config, worker, sm, slot, op, cycle)
+    resume = cycle + op.stall
+    if op.kind == OpKind.COMPUTE:
+        write_results(tags_of(slot), op, config.tag_lists, cycle + op.latency, 0)
+        clear_at(tags_of(slot), op.read_tag, cycle + min(op.latency, config.load_store.operand_cycles), 0)
+    elif op.kind == OpKind.MEMORY:
+        access_memory(config, worker, sm, slot, op, cycle)
+    else:
+        resume = _issue_uncommon(config, sm, slot, op, cycle)
+    slot.remaining -= 1
+    ends_run = slot.remaining == 0
+    if ends_run:
+        resume += slot.penalty
+    op_counts.held += resume - cycle - op.slots
+    slot.pc = slot.next_pc if ends_run else slot.pc + 1
+    if slot.outcome < Outcome.BLOCKED or not ends_run or _was_released(slot):
+        resume_at(config, worker, sm, slot, resume)
+        return
+    if slot.outcome == Outcome.FINISHED:
+        drained = max(resume, known_cycle(tags_of(slot)[DISCARD]))  # when its stores have left the load-store unit
+        op_counts.held += drained - resume
+        end_warp(config, sm, slot, drained)
+    slot.earliest, slot.operands = NEVER, resume
+
+
+@native
+def next_issue(sm: SmState) -> int:
+    """The smallest issue key of the SM's schedulers."""
+    best, index = NO_KEY, 0
+    while sm.issue_keys[index] != END:
+        best = min(best, sm.issue_keys[index])
+        index += 1
+    return best
+
+
+@native
+def _prefetch_registers(config: GridConfig, slot: WarpSlot) -> None:
+    """The registers of all SMs are far more than the host's caches hold, so each window has to fetch them again."""
+    rows = config.ops[slot.pc].coming_rows & ~slot.prefetched_rows
+    slot.prefetched_rows |= rows
+    warp = address_of(slot.warp)
+    if rows < 0:  # the top bit stands for the `Warp` record and its predicates
+        prefetch(warp)
+        prefetch(warp + CACHE_LINE_BYTES)
+        prefetch(warp + config.scalars_offset)
+        prefetch(warp + config.scalars_offset + CACHE_LINE_BYTES)
+        rows &= ~(-1 << 63)
+    while rows:
+        row = warp + config.rows_offset + lowest_bit(rows) * ROW_BYTES
+        rows &= rows - 1
+        prefetch(row)
+        prefetch(row + CACHE_LINE_BYTES)
+
+
+@native
+def _take_turn(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, cycle: int) -> int:
+    """Issues for a warp, for as long as it keeps its scheduler. Returns the scheduler's next issue key."""
+    scheduler = sm.schedulers[slot.scheduler]
+    candidate = scheduler.candidates[slot.position]
+    while True:
+        op = config.ops[slot.pc]
+        if op.kind == OpKind.MEMORY and not _can_access_memory(sm):
+            candidate.ready = config.window_end
+            break
+        occupy(scheduler, config.policy, candidate, op, cycle)
+        _issue(config, worker, sm, slot, op, cycle)
+        if config.policy.user_rank:
+            rerank(scheduler, config.policy, slot.position, slot.block_slot, slot.pc, config.ops[slot.pc], cycle)
+        if slot.earliest == NEVER:
+            candidate.ready = NEVER
+            break
+        check_dependences(config, slot, candidate)
+        cycle = issue_cycle(scheduler, candidate)
+        if cycle > scheduler.free or not config.policy.greedy:
+            break
+        # It keeps its scheduler. The other schedulers can catch up later, unless this instruction could affect them.
+        if slot.remaining == 0 or config.ops[slot.pc].kind != OpKind.COMPUTE:
+            return greedy_key(candidate, cycle)
+    best = best_key(scheduler)
+    if best < NO_KEY:
+        coming = sm.slots[key_slot(best)]
+        if coming.grid_id == slot.grid_id:
+            _prefetch_registers(config, coming)
+    return best
+
+
+@native
+def run_sm(config: GridConfig, worker: WorkerState, sm: SmState, until: int) -> int:
+    """Returns how many instructions it executed."""
+    grid_id, executed = -1, -sm.counters.issued
+    while not sm.faulted:
+        winner = next_issue(sm)
+        if key_cycle(winner) >= until:
+            break
+        slot = sm.slots[key_slot(winner)]
+        if slot.grid_id != grid_id:
+            executed += sm.counters.issued
+            grid_id, config = slot.grid_id, switch_grid(worker, sm, slot.grid_id)
+            executed -= sm.counters.issued
+        sm.issue_keys[slot.scheduler] = _take_turn(config, worker, sm, slot, key_cycle(winner))
+    return executed + sm.counters.issued

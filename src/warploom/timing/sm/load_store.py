@@ -1,0 +1,45 @@
+"""The path from the schedulers to an SM's data banks: a queue for each scheduler, then one pass a cycle for all."""
+
+from typing import Annotated
+
+from warploom.native.functions import native
+from warploom.native.records import Array, Record
+
+MAX_SCHEDULERS = 8
+MAX_DEPTH = 32
+LATENCY_PER_PASS = 2
+
+
+class LoadStoreTiming(Record):
+    interval: int
+    depth: int
+    operand_cycles: int
+    shared_latency: int
+    remote_latency: int
+    remote_ticks: int  # for a sector
+    match_cycles: int
+
+
+class LoadStoreQueue(Record):
+    addresses_free: int
+    last_departure: int
+    oldest: int
+    departures: Annotated[Array[int], MAX_DEPTH]
+
+
+class LoadStoreUnit(Record):
+    banks_free: int
+    network_free: int  # in ticks: its port to the other SMs of its cluster
+    queues: Annotated[Array[LoadStoreQueue], MAX_SCHEDULERS]
+
+
+@native
+def enqueue(unit: LoadStoreUnit, timing: LoadStoreTiming, scheduler: int, passes: int, cycle: int) -> tuple[int, int]:
+    """Returns the cycle of an instruction's first pass, and the cycle from which its queue can take another."""
+    queue = unit.queues[scheduler]
+    formed = max(cycle, queue.addresses_free)
+    start = max(formed, unit.banks_free)
+    queue.addresses_free, unit.banks_free = formed + timing.interval, start + passes
+    queue.departures[queue.oldest] = queue.last_departure = start
+    queue.oldest = queue.oldest + 1 if queue.oldest + 1 < timing.depth else 0
+    return start, queue.departures[queue.oldest]

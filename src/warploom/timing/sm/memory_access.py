@@ -1,0 +1,239 @@
+"""Takes a memory instruction through the load-store unit, to shared memory, the L1 or the constant cache."""
+
+from warploom.engine.stepping import apply
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, count_bits, highest_bit, lowest_bit, prefetch, view
+from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
+from warploom.state.records import ROW_BYTES, WARP_SIZE, Outcome, Request
+from warploom.timing.decode.ops import CONSTANT_LINE_BITS, BankUsage, OpFlags, Pipe, Space, TimedOp
+from warploom.timing.decode.tags import PENDING_BULK_STORES
+from warploom.timing.memory.cache import invalidate, invalidate_sectors, prefetch_line, set_for
+from warploom.timing.memory.l1 import await_reply, backlog_until, read, send, write_global, write_local
+from warploom.timing.memory.packet import PacketKind
+from warploom.timing.sm.bulk_copies import apply_and_log, time_logged
+from warploom.timing.sm.coalescer import Footprint, LineAccess, footprint_of, repeats_of, sector_updates_of
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.deferred import defer, mark_written, may_be_written, next_request
+from warploom.timing.sm.fetch import fetch_constant, fetch_uniform
+from warploom.timing.sm.forwarding import MUST_WAIT, forward, lanes_to_forward
+from warploom.timing.sm.load_store import LATENCY_PER_PASS
+from warploom.timing.sm.pending_loads import barrier_tag, chain, end_access, no_target, open_group, target_of
+from warploom.timing.sm.scheduler import MAX_WARPS
+from warploom.timing.sm.scoreboard import Tags, clear_at
+from warploom.timing.sm.shared_access import access_shared
+from warploom.timing.sm.state import ALL_ROWS, SmState, WarpSlot, WorkerState, tags_of, take_banks
+from warploom.timing.units import LINE_BITS, SECTOR_BYTES
+
+_LOCAL_MEMORY = 0x1000_0000_0000  # the address that local memory has in the caches
+_OFFSET_MASK = (1 << WINDOW_BITS) - 1
+
+
+@native
+def _constant(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, request: Request, cycle: int) -> int:
+    """The constant cache serves one address at a time."""
+    lanes, ready, turns = request.lanes, cycle, 0
+    if op.pipe == Pipe.UNIFORM:  # no counter guards its result, so a miss stops the warp
+        line = op.indexed_line + ((request.addresses[lowest_bit(lanes)] & 0xFFFF) >> CONSTANT_LINE_BITS)
+        ready = fetch_uniform(sm.fetch, config.fetch, sm.schedulers[slot.scheduler].constants, line, cycle)
+        slot.penalty += max(0, ready - cycle)
+        return ready
+    while lanes:
+        address = request.addresses[lowest_bit(lanes)]
+        for lane in range(WARP_SIZE):
+            lanes &= ~((request.addresses[lane] == address) << lane)
+        line = op.indexed_line + ((address & 0xFFFF) >> CONSTANT_LINE_BITS)
+        ready = max(ready, fetch_constant(sm.fetch, config.fetch, line, cycle))
+        turns += 1
+    sm.schedulers[slot.scheduler].pipes_free[Pipe.CONSTANT] = cycle + turns * op.interval
+    clear_at(tags_of(slot), op.read_tag, cycle + config.load_store.operand_cycles, 0)
+    return ready + op.latency + (turns - 1) * config.control.constant_per_address
+
+
+@native
+def _send_atomic(config: GridConfig, sm: SmState, op: TimedOp, line: int, access: LineAccess, cycle: int) -> None:
+    floating = PacketKind.DOUBLE_ATOMIC if op.flags & OpFlags.DOUBLE else PacketKind.FLOAT_ATOMIC
+    kind = floating if op.flags & OpFlags.FLOAT else PacketKind.ATOMIC
+    repeats = repeats_of(access, op.width)
+    packet = send(sm.l1, config.l1, kind, line, access.sectors, max(repeats, count_bits(access.sectors)), cycle)
+    packet.repeats, packet.written = repeats, sector_updates_of(access, op.width)
+    if op.flags & OpFlags.ANSWERED:
+        packet.answered = True
+        await_reply(sm.l1, sm.l1.sent_count - 1)
+
+
+@native
+def _find_sets(worker: WorkerState, sm: SmState, footprint: Footprint, first_line: int) -> None:
+    """Finds the L1 set of each line. Meanwhile the host prefetches the data and the tags of all of them."""
+    for index in range(footprint.access_count):
+        access = footprint.accesses[index]
+        line = first_line + access.line
+        prefetch(line << LINE_BITS | lowest_bit(access.sectors) * SECTOR_BYTES)
+        prefetch(line << LINE_BITS | highest_bit(access.sectors) * SECTOR_BYTES)
+        worker.sets[index] = set_for(sm.l1.cache, line)
+        prefetch(address_of(worker.sets[index]))
+    if footprint.access_count > 1:
+        for index in range(footprint.access_count):
+            prefetch_line(sm.l1.cache, worker.sets[index], first_line + footprint.accesses[index].line)
+
+
+@native
+def _global(
+    config: GridConfig, worker: WorkerState, sm: SmState, op: TimedOp, footprint: Footprint, first_line: int, cycle: int
+) -> tuple[int, bool]:
+    """Returns when the data whose time is known is in the L1, and whether the access may have to be deferred."""
+    ready, must_defer = cycle, op.flags & OpFlags.WRITES != 0 or sm.deferred.writes_anywhere != 0
+    _find_sets(worker, sm, footprint, first_line)
+    for index in range(footprint.access_count):
+        access, lines = footprint.accesses[index], worker.sets[index]
+        line = first_line + access.line
+        if not op.flags & OpFlags.WRITES:
+            ready = max(
+                ready, read(sm.l1, config.l1, lines, line, access.sectors, op.flags | OpFlags.GLOBAL_LOAD, cycle)
+            )
+            must_defer |= sm.deferred.count != 0 and may_be_written(sm.deferred, line, access.sectors)
+            continue
+        mark_written(sm.deferred, line, access.sectors)
+        if op.flags & OpFlags.READS:
+            invalidate_sectors(sm.l1.cache, lines, line, access.sectors)
+            _send_atomic(config, sm, op, line, access, cycle)
+        else:
+            size = min(access.lanes * op.width, count_bits(access.words) * 4, 4 * SECTOR_BYTES)
+            write_global(sm.l1, config.l1, lines, line, access.sectors, size, cycle)
+    return ready, must_defer
+
+
+@native
+def _local(
+    config: GridConfig,
+    worker: WorkerState,
+    sm: SmState,
+    slot: WarpSlot,
+    op: TimedOp,
+    request: Request,
+    lanes: int,
+    cycle: int,
+) -> tuple[int, int]:
+    """Lanes' words are interleaved, so that a warp's use of one local address is one line."""
+    warp, addresses = slot.warp, worker.local_addresses
+    base = _LOCAL_MEMORY + (sm.l1.sm * MAX_WARPS + warp.slot) * (config.grid.local_bytes + 3 >> 2) * ROW_BYTES
+    for lane in range(WARP_SIZE):
+        addresses[lane] = base + (request.addresses[lane] & _OFFSET_MASK & -4) * WARP_SIZE + lane * 4
+    footprint = footprint_of(worker.coalescer, addresses, lanes, 4, BankUsage.CACHED)
+    words, first_line = op.width + 3 >> 2, addresses[lowest_bit(lanes)] >> LINE_BITS
+    passes = words * max(footprint.passes, footprint.tag_passes)
+    start = ready = take_banks(config, sm, slot, op, passes, cycle)
+    for index in range(footprint.access_count):
+        access = footprint.accesses[index]
+        for line in range(first_line + access.line, first_line + access.line + words):
+            lines = set_for(sm.l1.cache, line)
+            if op.flags & OpFlags.WRITES:
+                write_local(sm.l1, config.l1, lines, line, access.sectors, access.lanes * min(op.width, 4), start)
+            else:
+                ready = max(ready, read(sm.l1, config.l1, lines, line, access.sectors, 0, start))
+    sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1, config.l1))
+    return ready, passes
+
+
+@native
+def _lanes_by_space(op: TimedOp, request: Request) -> tuple[int, int, int]:
+    """The global, shared and local lanes."""
+    lanes = request.lanes
+    if op.space != Space.GENERIC:
+        return (
+            lanes if op.space == Space.GLOBAL else 0,
+            lanes if op.space == Space.SHARED else 0,
+            lanes if op.space == Space.LOCAL else 0,
+        )
+    shared = local = 0
+    for lane in range(WARP_SIZE):
+        window = request.addresses[lane] & ~_OFFSET_MASK
+        shared |= (window == SHARED_WINDOW) << lane
+        local |= (window == LOCAL_WINDOW) << lane
+    return lanes & ~(shared | local), lanes & shared, lanes & local
+
+
+@native
+def _defer(sm: SmState, slot: WarpSlot, op: TimedOp, stops_warp: bool) -> None:
+    access = defer(sm.deferred, address_of(slot), op.request_bytes)
+    if op.flags & OpFlags.WRITES and op.space != Space.OPAQUE:
+        access.written_bytes, access.has_words = op.width, op.flags & OpFlags.MOVES_ROWS != 0
+    if stops_warp or op.flags & OpFlags.BLOCKS_IF_DEFERRED:
+        slot.deferred_rows = ALL_ROWS
+    elif op.flags & OpFlags.ANSWERED:
+        slot.deferred_rows |= op.result_rows
+
+
+@native
+def _access_opaque(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, request: Request, cycle: int) -> None:
+    """A texture fetch, a bulk copy or a call to the host."""
+    start, deferred = take_banks(config, sm, slot, op, op.repeats, cycle), sm.deferred
+    if op.flags & OpFlags.WRITES or (deferred.count and not op.flags & OpFlags.INCOHERENT):
+        deferred.writes_anywhere |= op.flags & OpFlags.WRITES
+        if not op.flags & OpFlags.ASYNC:
+            _defer(sm, slot, op, True)
+            return
+        # The warp goes on. An mbarrier guards a bulk load's data; after a bulk store, PENDING_BULK_STORES holds back
+        # any instruction that could change its source or let another warp do so.
+        access = defer(deferred, address_of(slot), op.request_bytes)
+        access.issued, access.group = start, open_group(config, slot, op)
+        clear_at(view(Tags, access.group), 0, start, 1)
+        if op.flags & OpFlags.WRITES:
+            clear_at(tags_of(slot), PENDING_BULK_STORES, 0, 1)
+        return
+    before = deferred.address_log.count
+    if apply_and_log(slot.warp, request, deferred.address_log) == Outcome.FAULTED:
+        sm.faulted = address_of(slot.warp)
+    time_logged(config, sm, slot, op, before + 1, deferred.address_log.count, target_of(config, slot, op), start)
+    deferred.address_log.count = before
+
+
+@native
+def access_memory(
+    config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int
+) -> None:
+    request = next_request(sm.deferred)
+    first_awaited, end, lag, must_defer = sm.l1.awaited_count, cycle, 0, False
+    target = target_of(config, slot, op)
+    if request.lanes == 0:
+        end_access(config, sm, slot, op, target, first_awaited, cycle + config.load_store.operand_cycles, 0)
+        return
+    request.pc = slot.pc
+    if op.space == Space.OPAQUE:
+        _access_opaque(config, sm, slot, op, request, cycle)
+        return
+    global_lanes, shared_lanes, local_lanes = _lanes_by_space(op, request)
+    if shared_lanes:
+        end = access_shared(config, worker, sm, slot, op, request, shared_lanes, cycle)
+    if global_lanes:
+        footprint = footprint_of(worker.coalescer, request.addresses, global_lanes, op.width, BankUsage.CACHED)
+        passes = max(footprint.passes, footprint.tag_passes)
+        start = take_banks(config, sm, slot, op, passes, cycle)
+        first_line = request.addresses[lowest_bit(global_lanes)] >> LINE_BITS
+        ready, must_defer = _global(config, worker, sm, op, footprint, first_line, start)
+        lag = LATENCY_PER_PASS * (footprint.passes - 1)
+        end = max(end, ready + config.l1.latency + max(lag, passes - 1))
+        sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1, config.l1))
+        if op.flags & OpFlags.ACQUIRES:
+            invalidate(sm.l1.cache)
+    if local_lanes:
+        ready, passes = _local(config, worker, sm, slot, op, request, local_lanes, cycle)
+        end = max(end, ready + config.l1.latency + LATENCY_PER_PASS * (passes - 1))
+    if op.space == Space.CONSTANT:
+        end = _constant(config, sm, slot, op, request, cycle)
+    end_access(config, sm, slot, op, target, first_awaited, end, lag)
+    if op.flags & (OpFlags.WAITS_ON_BARRIER | OpFlags.SIGNALS_BARRIER):
+        barrier = barrier_tag(sm, slot, request.addresses[lowest_bit(request.lanes)])
+        if op.flags & OpFlags.WAITS_ON_BARRIER:
+            chain(config, sm, slot, op, barrier, no_target(slot))
+        else:
+            chain(config, sm, slot, op, open_group(config, slot, op), barrier)
+    forwarded = 0
+    if must_defer and not op.flags & OpFlags.WRITES and not sm.deferred.writes_anywhere:
+        forwarded = lanes_to_forward(sm.deferred, op, request)
+        must_defer = forwarded == MUST_WAIT
+    if must_defer:
+        _defer(sm, slot, op, global_lanes != request.lanes)
+    elif apply(slot.warp, request) == Outcome.FAULTED:
+        sm.faulted = address_of(slot.warp)
+    elif forwarded:
+        forward(sm.deferred, op, request, forwarded, address_of(slot.warp))

@@ -1,0 +1,195 @@
+"""The state of an SM and of the warps on it. Its cycles count from when the GPU was last idle."""
+
+from typing import Annotated
+
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, view
+from warploom.native.records import Array, Record, Ref, i32, size_of, u8
+from warploom.state.records import WARP_SIZE, Warp
+from warploom.timing.counters.records import Counters, OpCounts
+from warploom.timing.decode.ops import OpKind, Pipe, TimedOp
+from warploom.timing.decode.tags import GROUP_QUEUES
+from warploom.timing.memory.cache import CacheSet
+from warploom.timing.memory.l1 import L1Cache
+from warploom.timing.memory.l2 import ROUTE_BATCH, Route
+from warploom.timing.sm.coalescer import Coalescer
+from warploom.timing.sm.config import GridConfig
+from warploom.timing.sm.deferred import DeferredQueue
+from warploom.timing.sm.fetch import FetchUnit
+from warploom.timing.sm.load_store import MAX_SCHEDULERS, LoadStoreUnit, enqueue
+from warploom.timing.sm.scheduler import MAX_WARPS, Candidate, WarpScheduler, issue_key
+from warploom.timing.sm.scoreboard import Tags, clear_at, groups_ready, operands_ready
+from warploom.timing.units import NEVER
+
+MAX_PENDING_LOADS = 2048
+BARRIER_TAGS = 512
+ALL_ROWS = -1
+_MAX_BLOCK_SLOTS = 64
+_AllOpCounts = Array[OpCounts]
+
+
+class WarpSlot(Record):
+    """A resident warp. Its scoreboard follows it in memory."""
+
+    warp: Ref[Warp]
+    earliest: int  # for its next instruction, dependences aside; NEVER at a barrier, and once it has ended
+    operands: int  # when that instruction's dependences clear; at a barrier, when it began to wait
+    deferred_rows: int  # the registers that a deferred access has yet to write; ALL_ROWS stops the warp
+    prefetched_rows: int  # the registers that have been prefetched into the host's cache in this window
+    pc: i32
+    # A run of instructions is executed when its first one issues, and then timed one instruction at a time.
+    remaining: i32  # its instructions that have yet to issue
+    next_pc: i32  # where it ended up
+    penalty: i32  # the cycles that its last instruction adds, such as for a taken branch
+    outcome: u8  # the engine's `Outcome` of it
+    scheduler: u8
+    position: u8  # among its scheduler's warps
+    block_slot: u8
+    grid_id: u8
+    committed: Annotated[Array[u8], GROUP_QUEUES]  # how many asynchronous groups, for each queue
+
+
+class PendingLoad(Record):
+    """A load, atomic or copy that waits for replies from the L2."""
+
+    slot: Ref[WarpSlot]
+    op: Ref[TimedOp]
+    source: int  # the address of a tag that it waits for in place of replies, or 0
+    target: int  # the address of a tag that it keeps busy, besides those of its results
+    lag: int  # cycles from the last reply to its end
+    first_awaited: i32  # its range of `L1Cache.awaited`
+    end_awaited: i32
+
+
+class WorkerState(Record):
+    """The scratch memory of one host thread."""
+
+    ALIGNMENT = 64
+    number: int
+    op_counts: Array[OpCounts]  # of the grid whose warp it is running
+    coalescer: Coalescer
+    routes: Annotated[Array[Route], ROUTE_BATCH]
+    sets: Annotated[Array[Ref[CacheSet]], WARP_SIZE]
+    local_addresses: Annotated[Array[int], WARP_SIZE]
+
+
+class ResidentCluster(Record):
+    """A cluster that has been given SMs. In a launch without clusters, each block is one."""
+
+    ALIGNMENT = 64
+    grid_id: int
+    number: int  # in its grid
+    first_sm: int
+    start: int
+    ended: int  # the latest cycle in which one of its warps ended
+    live_warps: int
+    index: int  # of its storage
+    next_free: int  # the link in its grid's free list
+    freed: int  # the end of the window in which it retired
+
+
+class SmResources(Record):
+    """How much of an SM is in use."""
+
+    block_slots: int  # a bit for each; a cluster has the same slot on all its SMs
+    warp_slots: int  # a bit for each
+    started_warps: int  # those of the warp slots whose warps have started
+    blocks: int
+    registers: int
+    shared_bytes: int
+    carveout_bytes: int
+    free_from: int  # when a block can follow the one that left last
+
+
+class SmState(Record):
+    ALIGNMENT = 64
+    # These four belong to the grid that the SM is working for: see `switch_grid`.
+    counters: Ref[Counters]
+    fetch: Ref[FetchUnit]
+    barrier_tags: Array[int]
+    in_cluster: int
+    issue_keys: Annotated[Array[int], MAX_SCHEDULERS + 1]  # each scheduler's best, then END
+    configs: Array[Ref[GridConfig]]  # by grid id
+    deferred: Ref[DeferredQueue]  # that of the first SM of its group
+    pending_loads: Array[PendingLoad]
+    pending_count: int
+    starting_clusters: int  # a bit for each block slot with a new cluster whose first block is here
+    finished_clusters: int  # a bit for each block slot whose cluster's last warp ended here
+    faulted: int  # the address of a `Warp`, or 0
+    warps_started: int
+    blocks_started: int
+    start_free: int  # when it can start another block
+    barrier_free: int
+    fence_start: int  # of its latest fence
+    resources: SmResources
+    slots: Annotated[Array[Ref[WarpSlot]], MAX_WARPS]
+    # These three are by block slot.
+    block_drained: Annotated[Array[int], _MAX_BLOCK_SLOTS]  # when its accesses before a barrier have left the queues
+    clusters: Annotated[Array[Ref[ResidentCluster]], _MAX_BLOCK_SLOTS]
+    warp_slots_of: Annotated[Array[int], _MAX_BLOCK_SLOTS]
+    load_store: LoadStoreUnit
+    l1: L1Cache
+    schedulers: Annotated[Array[WarpScheduler], MAX_SCHEDULERS]
+    own_deferred: DeferredQueue  # in use when it is the first of its group
+
+
+class SmGroup(Record):
+    """The SMs that one host thread runs together: one, or enough that no cluster is split between two groups."""
+
+    ALIGNMENT = 64
+    sms: Array[SmState]
+    sm_count: int
+    next_cycle: int  # when it next has anything to do
+    work: int  # instructions and packets in its last window
+
+
+SLOT_RECORD_BYTES = size_of(WarpSlot)
+
+
+@native
+def switch_grid(worker: WorkerState, sm: SmState, grid_id: int) -> GridConfig:
+    """What the SM does next is done, and counted, for this grid."""
+    config, number = sm.configs[grid_id], sm.l1.sm
+    sm.counters = sm.l1.counters = config.per_sm[number].counters
+    sm.fetch, sm.l1.grid_id, sm.in_cluster = config.per_sm[number].fetch, grid_id, config.cluster_sms > 1
+    sm.barrier_tags = config.per_sm[number - number % config.cluster_sms if sm.in_cluster else number].barrier_tags
+    worker.op_counts = view(_AllOpCounts, config.op_counts + worker.number * config.op_counts_stride)
+    return config
+
+
+@native
+def tags_of(slot: WarpSlot) -> Tags:
+    return view(Tags, address_of(slot) + SLOT_RECORD_BYTES)
+
+
+@native
+def check_dependences(config: GridConfig, slot: WarpSlot, candidate: Candidate) -> None:
+    """Works out when a warp's next instruction could issue."""
+    op, tags = config.ops[slot.pc], tags_of(slot)
+    ready = operands_ready(tags, op, config.tag_lists)
+    if op.kind == OpKind.WAIT_FOR_GROUPS:
+        ready = max(ready, groups_ready(tags, config.first_group_tag, op.queue, slot.committed[op.queue], op.width))
+    slot.operands = NEVER if op.rows & slot.deferred_rows else ready
+    candidate.ready, candidate.pipe = max(slot.earliest, slot.operands), op.pipe
+
+
+@native
+def wake(config: GridConfig, sm: SmState, slot: WarpSlot) -> None:
+    """Checks again a warp that was waiting for something whose time was not known."""
+    scheduler = sm.schedulers[slot.scheduler]
+    candidate = scheduler.candidates[slot.position]
+    if candidate.ready == NEVER and slot.earliest != NEVER:
+        check_dependences(config, slot, candidate)
+        slot.operands = max(slot.operands, config.window_start)
+        candidate.ready = max(candidate.ready, config.window_start)
+        sm.issue_keys[slot.scheduler] = min(sm.issue_keys[slot.scheduler], issue_key(scheduler, candidate))
+
+
+@native
+def take_banks(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, passes: int, cycle: int) -> int:
+    """Queues an instruction for the data banks. Returns the cycle that its latency counts from."""
+    start, queue_free = enqueue(sm.load_store, config.load_store, slot.scheduler, passes, cycle)
+    pipes = sm.schedulers[slot.scheduler].pipes_free
+    pipes[Pipe.LOAD_STORE] = max(pipes[Pipe.LOAD_STORE], queue_free)
+    clear_at(tags_of(slot), op.read_tag, start + config.load_store.operand_cycles, 0)
+    return start
