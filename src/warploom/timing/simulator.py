@@ -16,18 +16,19 @@ from warploom.native.functions import compiled
 from warploom.native.intrinsics import address_of
 from warploom.sizes import round_up
 from warploom.state.records import Warp
-from warploom.timing.berths import Berth
-from warploom.timing.cache import next_epoch
-from warploom.timing.calendar import STRETCH_BITS
-from warploom.timing.decoding import decode
-from warploom.timing.hardware import Hardware, shares_for
-from warploom.timing.l2 import new_l2
-from warploom.timing.machine import Machine, ready_for_threads, run_thread
-from warploom.timing.ops import NEVER
-from warploom.timing.statistics import OpStatistics
-from warploom.timing.tenants import MAX_TENANTS
+from warploom.timing.counters.statistics import OpStatistics
+from warploom.timing.decode.decoding import decode
+from warploom.timing.grids.state import MAX_GRIDS
+from warploom.timing.grids.storage import GridStorage
+from warploom.timing.hardware import Hardware, shards_for
+from warploom.timing.memory.cache import next_epoch
+from warploom.timing.memory.l2 import new_l2
+from warploom.timing.memory.port import BUCKET_BITS
+from warploom.timing.memory.traffic import flush_traffic
+from warploom.timing.parallel.threads import ready_for_threads, run_thread
+from warploom.timing.parallel.windows import Machine
 from warploom.timing.timed_launch import TimedKernel, TimedLaunch
-from warploom.timing.traffic import settle_account
+from warploom.timing.units import NEVER
 
 MAX_THREADS = 32
 FOREVER = 1 << 62
@@ -51,14 +52,14 @@ class TimingSimulator:
         self._hardware = Hardware(gpu, self._l2, self.threads)
         self._machine = self._hardware.machine
         self._kernels: WeakKeyDictionary[LinkedKernel, TimedKernel] = WeakKeyDictionary()
-        self._berths: list[Berth] = []
+        self._storages: list[GridStorage] = []
         self._running: list[TimedLaunch] = []  # by priority, then arrival
         self._woke = self._last_end = 0  # when it last ceased to be idle, which SMs count from; when its launches ended
         self._origin = 0  # the L2's own cycle then
 
     @property
     def is_full(self) -> bool:
-        return len(self._running) == MAX_TENANTS
+        return len(self._running) == MAX_GRIDS
 
     def prepare(self, kernel: LinkedKernel) -> None:
         """Compiles or loads whatever running the kernel needs."""
@@ -79,19 +80,19 @@ class TimingSimulator:
         """The lowest `priority` comes first."""
         self.prepare(launch.kernel)
         hardware, cycle = self._hardware, max(cycle, self.cycle)
-        timed = TimedLaunch(self.gpu, launch, self._kernels[launch.kernel], self._free_berth(), priority)
+        timed = TimedLaunch(self.gpu, launch, self._kernels[launch.kernel], self._free_storage(), priority)
         if not self._running:
             self._wake(cycle)
-        timed.tenant.arrival, timed.berth.core.clock_origin = cycle - self._woke, self._woke
+        timed.state.arrival, timed.storage.config.clock_origin = cycle - self._woke, self._woke
         self._running.append(timed)
         self._running.sort(key=lambda each: (not each.must_keep_starting, each.priority))
-        self._queue_tenants()
+        self._queue_grids()
         distributor, size, sm_count = hardware.distributor, timed.placement.cluster_sms, self.gpu.sm.count
-        sites = min(sm_count // size, -(-distributor.sm_count // size) + timed.placement.clusters)
-        hardware.open_sms(sites * size, self._origin)
+        sm_sets = min(sm_count // size, -(-distributor.sm_count // size) + timed.placement.clusters)
+        hardware.open_sms(sm_sets * size, self._origin)
         distributor.group_sms = min(math.lcm(distributor.group_sms, size), sm_count)
-        self._machine.has_newcomers = True
-        self._share_l2(hardware.core.l1.shares)
+        self._machine.has_new_grids = True
+        self._shard_l2(hardware.config.l1.shards)
 
     def advance(self, until: int = FOREVER) -> list[Finished]:
         """Stops sooner if a launch ends, and now and then besides. A fault ends every launch."""
@@ -110,31 +111,31 @@ class TimingSimulator:
             timed.close()
         self._running.clear()
         for part in (self._l2.slices[index] for index in range(self.gpu.l2.slices)):
-            if part.account:
-                settle_account(part)
+            if part.grid_traffic:
+                flush_traffic(part)
         self._sleep()
 
     def _look_at_launches(self, until: int) -> list[Finished]:
         machine, finished = self._machine, []
-        now = self._hardware.core.window_end
+        now = self._hardware.config.window_end
         has_arrived = max(now, machine.next_cycle) + machine.window_cycles > until - self._woke
         self.cycle = max(self.cycle, self._woke + now)
         for timed in self._running.copy():
-            if timed.tenant.is_over:
-                start, counts = self._woke + timed.tenant.first_start, timed.counts(self._origin)
+            if timed.state.is_over:
+                start, counts = self._woke + timed.state.first_start, timed.counts(self._origin)
                 self._last_end = max(self._last_end, start + (counts.cycles or 0))
                 finished.append(Finished(timed.launch, start, counts))
                 self._running.remove(timed)
                 timed.close()
-                timed.berth.vacate(timed.placement)
+                timed.storage.release(timed.placement)
         if not self._running:
             self._sleep()
         elif finished:
-            self._queue_tenants()
+            self._queue_grids()
         elif has_arrived:
             self.cycle = max(self.cycle, until)
         for timed in self._running:
-            if timed.tenant.work_left <= 0:
+            if timed.state.work_left <= 0:
                 timed.review()
         return finished
 
@@ -144,26 +145,26 @@ class TimingSimulator:
             launch = next(each.launch for each in self._running if address_of(each.grid) == address_of(warp.grid))
             raise fault_of(launch, warp)
         for timed in self._running if self._machine.next_cycle >= NEVER else ():
-            if not timed.tenant.is_over and (stuck := timed.deadlocked_warp()):
+            if not timed.state.is_over and (stuck := timed.deadlocked_warp()):
                 raise fault_of(timed.launch, stuck)
 
-    def _free_berth(self) -> Berth:
-        taken = {timed.berth for timed in self._running}
-        if len(taken) == len(self._berths):
-            self._berths.append(Berth(self.gpu, self._hardware.core, len(taken), self.threads))
-            self._hardware.enrol(self._berths[-1].tenant)
-        return next(berth for berth in self._berths if berth not in taken)
+    def _free_storage(self) -> GridStorage:
+        taken = {timed.storage for timed in self._running}
+        if len(taken) == len(self._storages):
+            self._storages.append(GridStorage(self.gpu, self._hardware.config, len(taken), self.threads))
+            self._hardware.register(self._storages[-1].state)
+        return next(storage for storage in self._storages if storage not in taken)
 
-    def _queue_tenants(self) -> None:
-        self._hardware.queue([timed.tenant for timed in self._running])
+    def _queue_grids(self) -> None:
+        self._hardware.queue([timed.state for timed in self._running])
 
-    def _share_l2(self, shares: int) -> None:
-        for core in (self._hardware.core, *(timed.berth.core for timed in self._running)):
-            core.l1.shares = shares
+    def _shard_l2(self, shards: int) -> None:
+        for config in (self._hardware.config, *(timed.storage.config for timed in self._running)):
+            config.l1.shards = shards
 
     def _wake(self, cycle: int) -> None:
         self._woke = self._last_end = self.cycle = cycle
-        self._hardware.core.l1.shares, slices = 1, self._slices
+        self._hardware.config.l1.shards, slices = 1, self._slices
         if self.gpu.memory.flush_between_kernels:
             slices["cache"]["epoch"] = next_epoch(slices["cache"]["epoch"])
         slices["last_line"] = slices["last_atomic"] = 0
@@ -172,8 +173,8 @@ class TimingSimulator:
     def _sleep(self) -> None:
         # The GPU always wakes at the same point of DRAM's refresh, so that repeating a launch repeats its cycles.
         self._origin = round_up(
-            self._origin + 2 * (self._last_end - self._woke) + self._hardware.core.window_end,
-            self.gpu.dram.refresh_interval_cycles << STRETCH_BITS,
+            self._origin + 2 * (self._last_end - self._woke) + self._hardware.config.window_end,
+            self.gpu.dram.refresh_interval_cycles << BUCKET_BITS,
         )
         self._hardware.reset()
 
@@ -185,13 +186,13 @@ class TimingSimulator:
         machine.threads, machine.could_share = 1, threads > 1
         if threads <= 1 or not machine.is_heavy:
             run(machine, 0)
-            if threads <= 1 or not machine.is_heavy or machine.has_news:
+            if threads <= 1 or not machine.is_heavy or machine.needs_host:
                 return
         machine.could_share = False
-        self._share_l2(max(self._hardware.core.l1.shares, shares_for(self._l2, threads)))
+        self._shard_l2(max(self._hardware.config.l1.shards, shards_for(self._l2, threads)))
         ready_for_threads(machine, threads, max(distributor.sm_count, self._l2.columns))
         for timed in self._running:
-            timed.berth.ready_for_threads(threads)
+            timed.storage.ready_for_threads(threads)
         helpers = [threading.Thread(target=run, args=(machine, number), daemon=True) for number in range(1, threads)]
         for helper in helpers:
             helper.start()

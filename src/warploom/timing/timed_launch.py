@@ -10,11 +10,11 @@ from warploom.engine.watchdog import Watchdog
 from warploom.errors import UnsupportedError
 from warploom.gpus import Gpu
 from warploom.state.records import Warp
-from warploom.timing.berths import Berth
-from warploom.timing.decoding import Decoded
-from warploom.timing.energy import activity_counts, energy_metrics
-from warploom.timing.ops import NEVER
-from warploom.timing.statistics import OpStatistics, launch_metrics
+from warploom.timing.counters.energy import activity_counts, energy_metrics
+from warploom.timing.counters.statistics import OpStatistics, launch_metrics
+from warploom.timing.decode.decoding import Decoded
+from warploom.timing.grids.storage import GridStorage
+from warploom.timing.units import NEVER
 
 _FIRST_REVIEW_INSTRUCTIONS = 1 << 21
 
@@ -25,22 +25,22 @@ class TimedKernel(NamedTuple):
 
 
 class TimedLaunch:
-    def __init__(self, gpu: Gpu, launch: Launch, kernel: TimedKernel, berth: Berth, priority: int) -> None:
-        self.launch, self.berth, self.priority, self.tenant = launch, berth, priority, berth.tenant
+    def __init__(self, gpu: Gpu, launch: Launch, kernel: TimedKernel, storage: GridStorage, priority: int) -> None:
+        self.launch, self.storage, self.priority, self.state = launch, storage, priority, storage.state
         self._gpu, self._statistics = gpu, kernel.statistics
         with ExitStack() as holdings:
             self.grid = grid = holdings.enter_context(launch.running_on(gpu, timed=True))
-            self.placement = berth.take_in(launch, grid, kernel.decoded)
+            self.placement = storage.set_up(launch, grid, kernel.decoded)
             self._holdings = holdings.pop_all()
-        tenant = self.tenant
-        launch.blocks_finished = lambda: tenant.finished * grid.blocks_per_cluster
+        state = self.state
+        launch.blocks_finished = lambda: state.finished * grid.blocks_per_cluster
         self._watchdog = Watchdog(launch, grid, _FIRST_REVIEW_INSTRUCTIONS)
-        tenant.work_left, launch.is_stuck = self._watchdog.allowance(), self._is_stuck
+        state.work_left, launch.is_stuck = self._watchdog.allowance(), self._is_stuck
 
     @property
     def must_keep_starting(self) -> bool:
         """Two cooperative grids that had each begun could wait for each other's room."""
-        return self.launch.cooperative and self.tenant.started > 0
+        return self.launch.cooperative and self.state.started > 0
 
     def close(self) -> None:
         self.launch.is_stuck = lambda: False
@@ -48,15 +48,15 @@ class TimedLaunch:
 
     def review(self) -> None:
         """Raises KernelFault if it can never finish."""
-        instructions = self._statistics.instructions(self.berth.op_counts())
-        self.tenant.work_left = self._watchdog.review(instructions, *self.residents())
+        instructions = self._statistics.instructions(self.storage.op_counts())
+        self.state.work_left = self._watchdog.review(instructions, *self.residents())
         self.launch.is_stuck = self._is_stuck
 
     def residents(self) -> tuple[list[int], bool]:
         """Where its running clusters are stored, and whether others are about to start."""
-        tenant, stride = self.tenant, self.grid.blocks_per_cluster * self.grid.block_bytes
-        live = tenant.residents.numpy(tenant.indices_used)["live_warps"].nonzero()[0].tolist()
-        return [tenant.storage + index * stride for index in live], len(live) < tenant.started - tenant.finished
+        state, stride = self.state, self.grid.blocks_per_cluster * self.grid.block_bytes
+        live = state.clusters.numpy(state.indices_used)["live_warps"].nonzero()[0].tolist()
+        return [state.block_storage + index * stride for index in live], len(live) < state.started - state.finished
 
     def _is_stuck(self) -> bool:
         return self._watchdog.is_stuck(*self.residents())
@@ -71,15 +71,15 @@ class TimedLaunch:
 
     def counts(self, origin: int) -> KernelCounts:
         """Once it is over. `origin` is the L2's cycle at the SMs' cycle 0."""
-        gpu, tenant = self._gpu, self.tenant
+        gpu, state = self._gpu, self.state
         # A launch ends when its writes have been taken, and sectors that it wrote in part have been completed.
-        completing = max(0, tenant.traffic.partial_lines) * gpu.dram.bank_cycles // gpu.dram.banks
-        end = max(tenant.last_end, tenant.traffic.busy_until - origin) + completing
-        cycles = end - tenant.first_start + gpu.launch.overhead_cycles
-        warp_instructions, op_metrics, columns = self._statistics.summarise(self.berth.op_counts())
+        completing = max(0, state.partial_lines) * gpu.dram.bank_cycles // gpu.dram.banks
+        end = max(state.last_end, state.l2_busy_until - origin) + completing
+        cycles = end - state.first_start + gpu.launch.overhead_cycles
+        warp_instructions, op_metrics, columns = self._statistics.summarise(self.storage.op_counts())
         self._watchdog.enforce_limit(warp_instructions)
-        metrics = launch_metrics(gpu, tenant, warp_instructions, cycles) | op_metrics
-        thread_instructions, activity = tenant.counts.thread_instructions, tenant.activity
+        metrics = launch_metrics(gpu, state.counters, warp_instructions, cycles) | op_metrics
+        thread_instructions, activity = state.counters.thread_instructions, state.activity
         metrics |= energy_metrics(
             gpu, activity_counts(metrics, warp_instructions, thread_instructions, gpu.sm.count), cycles
         )

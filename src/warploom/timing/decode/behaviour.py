@@ -7,9 +7,8 @@ from warploom.gpus import Gpu
 from warploom.handlers.forms import Shape
 from warploom.handlers.handler import leaves
 from warploom.program.operands import RegisterFile
-from warploom.timing.coalescer import Usage
-from warploom.timing.costs import cost_of, factor_passes, is_product
-from warploom.timing.ops import Kind, Operand, Pipe, Space, Traits
+from warploom.timing.decode.costs import cost_of, factor_passes, is_product
+from warploom.timing.decode.ops import BankUsage, OpFlags, OpKind, Pipe, SleepOperand, Space
 
 Fields: TypeAlias = dict[str, int]
 
@@ -24,10 +23,10 @@ _SPACES = {
     "generic": Space.GENERIC,
 }
 _EFFECTS = {
-    "load": Traits.READS,
-    "store": Traits.WRITES,
-    "atomic": Traits.READS | Traits.WRITES,
-    "service": Traits.READS | Traits.WRITES | Traits.CALLS_HOST,
+    "load": OpFlags.READS,
+    "store": OpFlags.WRITES,
+    "atomic": OpFlags.READS | OpFlags.WRITES,
+    "service": OpFlags.READS | OpFlags.WRITES | OpFlags.CALLS_HOST,
 }
 _FLOATS = frozenset(("f16", "f16x2", "bf16", "bf16x2", "f32", "f64"))
 _TEXTURE_PASSES = 8  # four lanes a cycle
@@ -56,15 +55,15 @@ def _bank_usage(operation: Operation, access: Access) -> Fields:
     opcode, words = instruction.opcode, instruction.modifiers
     if opcode in ("ldmatrix", "stmatrix"):  # eight lanes give the rows of each matrix
         count = next(int(word[1]) for word in words if word in ("x1", "x2", "x4"))
-        return {"usage": Usage.SHARED_STORE, "width": _MATRIX_ROW_BYTES, "addressing_lanes": 8 * count}
+        return {"usage": BankUsage.SHARED_STORE, "width": _MATRIX_ROW_BYTES, "addressing_lanes": 8 * count}
     if opcode == "wmma":
-        return {"usage": Usage.SHARED_LOAD, "repeats": max(len(operation.reads), len(operation.writes)) // 2 + 1}
+        return {"usage": BankUsage.SHARED_LOAD, "repeats": max(len(operation.reads), len(operation.writes)) // 2 + 1}
     counts_lanes = instruction.schedule is not None and "POPC" in instruction.schedule.mnemonic
     if "spin" in words:  # one lane of each address has its turn, and the others fail at once
-        return {"usage": Usage.SHARED_LOAD, "repeats": 2}
+        return {"usage": BankUsage.SHARED_LOAD, "repeats": 2}
     if access.kind == "atomic" and opcode != "mbarrier" and not counts_lanes:
-        return {"usage": Usage.SHARED_ATOMIC, "repeats": 2 if "cas" in words else 1}
-    return {"usage": Usage.SHARED_LOAD if access.kind == "load" else Usage.SHARED_STORE}
+        return {"usage": BankUsage.SHARED_ATOMIC, "repeats": 2 if "cas" in words else 1}
+    return {"usage": BankUsage.SHARED_LOAD if access.kind == "load" else BankUsage.SHARED_STORE}
 
 
 def _moves_rows(operation: Operation, access: Access) -> bool:
@@ -85,19 +84,19 @@ def _memory(gpu: Gpu, operation: Operation, access: Access) -> Fields:
     opcode, words = operation.instruction.opcode, operation.instruction.modifiers
     space = Space.OPAQUE if "bulk" in words or opcode == "tensormap" else _SPACES.get(access.space, Space.OPAQUE)
     space = Space.CONSTANT if access.space.startswith("bank") else space
-    traits = _EFFECTS[access.kind] | (Traits.ANSWERED if operation.writes or opcode == "atom" else 0)
-    traits |= Traits.PAST_L1 * _is_past_l1(words) | Traits.FLOAT * (not _FLOATS.isdisjoint(words))
-    traits |= Traits.DOUBLE * ("f64" in words)
-    traits |= Traits.ACQUIRES * (not {"acquire", "acq_rel"}.isdisjoint(words) and "cta" not in words)
-    fields = {"kind": Kind.MEMORY, "pipe": Pipe.LOAD_STORE, "interval": 1, "slots": 1, "repeats": 1, "space": space}
+    flags = _EFFECTS[access.kind] | (OpFlags.ANSWERED if operation.writes or opcode == "atom" else 0)
+    flags |= OpFlags.PAST_L1 * _is_past_l1(words) | OpFlags.FLOAT * (not _FLOATS.isdisjoint(words))
+    flags |= OpFlags.DOUBLE * ("f64" in words)
+    flags |= OpFlags.ACQUIRES * (not {"acquire", "acq_rel"}.isdisjoint(words) and "cta" not in words)
+    fields = {"kind": OpKind.MEMORY, "pipe": Pipe.LOAD_STORE, "interval": 1, "slots": 1, "repeats": 1, "space": space}
     fields |= {"width": access.lane_bytes, "request_bytes": access.request_bytes, "addressing_lanes": 32}
     if opcode == "mbarrier" and not {"try_wait", "test_wait"}.isdisjoint(words):
-        traits |= Traits.WAITS_ON_BARRIER
+        flags |= OpFlags.WAITS_ON_BARRIER
     elif opcode == "cp" and "mbarrier" in words:
-        traits |= Traits.SIGNALS_BARRIER
+        flags |= OpFlags.SIGNALS_BARRIER
         fields["queue"] = COPY_QUEUE
     elif opcode == "cp":
-        traits |= Traits.ASYNC | Traits.BLOCKS_IF_DELAYED
+        flags |= OpFlags.ASYNC | OpFlags.BLOCKS_IF_DEFERRED
         fields["queue"] = _group_queue(operation)
     if space is Space.CONSTANT:
         fields |= {"pipe": Pipe.CONSTANT, "interval": gpu.constant_cache.interval_cycles}
@@ -107,15 +106,15 @@ def _memory(gpu: Gpu, operation: Operation, access: Access) -> Fields:
     elif access.kind == "service":
         fields |= _service_cost(gpu, words[0])
     elif "bulk" in words:
-        traits |= Traits.PAST_L1 | Traits.MULTICAST * ("multicast::cluster" in words)
+        flags |= OpFlags.PAST_L1 | OpFlags.MULTICAST * ("multicast::cluster" in words)
         fields["latency"] = gpu.load_store.bulk_latency_cycles
     elif space is Space.OPAQUE:
         fields |= {"latency": gpu.load_store.texture_latency_cycles, "repeats": _TEXTURE_PASSES}
-        traits |= Traits.INCOHERENT * (not opcode.startswith("su"))
+        flags |= OpFlags.INCOHERENT * (not opcode.startswith("su"))
     else:
         fields |= _bank_usage(operation, access)
-        traits |= Traits.MOVES_ROWS * _moves_rows(operation, access)
-    return fields | {"traits": traits}
+        flags |= OpFlags.MOVES_ROWS * _moves_rows(operation, access)
+    return fields | {"flags": flags}
 
 
 def _sources(operation: Operation) -> list[Shape]:
@@ -136,23 +135,26 @@ def _ordering(gpu: Gpu, operation: Operation) -> Fields:
     instruction = operation.instruction
     opcode, words = instruction.opcode, instruction.modifiers
     if opcode in ("membar", "fence") and not {"gl", "gpu", "sys"}.isdisjoint(words) and "proxy" not in words:
-        acquires = Traits.ACQUIRES * (instruction.schedule is None)  # machine code has an instruction for that
-        return {"kind": Kind.FENCE, "latency": gpu.control.fence_cycles, "traits": acquires}
+        acquires = OpFlags.ACQUIRES * (instruction.schedule is None)  # machine code has an instruction for that
+        return {"kind": OpKind.FENCE, "latency": gpu.control.fence_cycles, "flags": acquires}
     if instruction.schedule and instruction.schedule.mnemonic == "CCTL.IVALL":
-        return {"kind": Kind.OTHER, "traits": Traits.ACQUIRES}
+        return {"kind": OpKind.OTHER, "flags": OpFlags.ACQUIRES}
     if opcode == "barrier" and "cluster" in words and "wait" in words:
-        return {"kind": Kind.CLUSTER_WAIT, "latency": gpu.control.cluster_barrier_cycles}
+        return {"kind": OpKind.CLUSTER_WAIT, "latency": gpu.control.cluster_barrier_cycles}
     if opcode == "barrier" and "cluster" in words and not instruction.schedule and "relaxed" not in words:
-        return {"kind": Kind.FENCE, "latency": gpu.control.fence_cycles}  # machine code has the fence apart
+        return {"kind": OpKind.FENCE, "latency": gpu.control.fence_cycles}  # machine code has the fence apart
     if "commit_group" in words:
-        return {"kind": Kind.OTHER, "traits": Traits.COMMITS, "queue": _group_queue(operation)}
+        return {"kind": OpKind.OTHER, "flags": OpFlags.COMMITS, "queue": _group_queue(operation)}
     if "wait_group" in words or "wait_all" in words:
-        fields = {"kind": Kind.WAIT_FOR_GROUPS, "queue": _group_queue(operation)}
-        return fields | ({"traits": Traits.COMMITS, "width": -1} if "wait_all" in words else {})
+        fields = {"kind": OpKind.WAIT_FOR_GROUPS, "queue": _group_queue(operation)}
+        return fields | ({"flags": OpFlags.COMMITS, "width": -1} if "wait_all" in words else {})
     if opcode == "nanosleep":
-        places = {RegisterFile.DATA: Operand.ROW, RegisterFile.UNIFORM: Operand.UNIFORM}
+        places = {RegisterFile.DATA: SleepOperand.ROW, RegisterFile.UNIFORM: SleepOperand.UNIFORM}
         kind = _sources(operation)[0].kind
-        return {"kind": Kind.SLEEP, "usage": places[kind] if isinstance(kind, RegisterFile) else Operand.IMMEDIATE}
+        return {
+            "kind": OpKind.SLEEP,
+            "usage": places[kind] if isinstance(kind, RegisterFile) else SleepOperand.IMMEDIATE,
+        }
     return {}
 
 
@@ -161,18 +163,18 @@ def behaviour_of(gpu: Gpu, operation: Operation) -> Fields:
     if access := operation.access:
         return _memory(gpu, operation, access)
     instruction, load_store = operation.instruction, gpu.load_store
-    queued = {"kind": Kind.SHUFFLE, "pipe": Pipe.LOAD_STORE, "interval": 1, "slots": 1}
+    queued = {"kind": OpKind.SHUFFLE, "pipe": Pipe.LOAD_STORE, "interval": 1, "slots": 1}
     match instruction.opcode:
         case "shfl" | "movmatrix":
             return queued | {"repeats": 1, "latency": load_store.shuffle_latency_cycles}
         case "match":
             counts_values = "any" in instruction.modifiers and bool(operation.writes)
-            queued["kind"] = Kind.MATCH if counts_values else Kind.SHUFFLE
+            queued["kind"] = OpKind.MATCH if counts_values else OpKind.SHUFFLE
             return queued | {"repeats": _MATCH_PASSES, "latency": load_store.shuffle_latency_cycles + _MATCH_PASSES}
     copies = instruction.opcode == "mov" and all(leaf.kind != "special" for leaf in _sources(operation))
     fields: Fields = cost_of(gpu, instruction, copies)._asdict()
     if instruction.opcode == "wgmma" and is_product(instruction):
-        return fields | {"kind": Kind.ASYNC_PRODUCT, "queue": PRODUCT_QUEUE, "repeats": factor_passes(instruction)}
+        return fields | {"kind": OpKind.ASYNC_PRODUCT, "queue": PRODUCT_QUEUE, "repeats": factor_passes(instruction)}
     if fields["pipe"] == Pipe.CONSTANT:
-        return fields | {"kind": Kind.CONSTANT_LOAD}
+        return fields | {"kind": OpKind.CONSTANT_LOAD}
     return fields | _ordering(gpu, operation)

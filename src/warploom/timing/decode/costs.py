@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warploom.gpus import Gpu
 from warploom.program.instruction import Instruction
 from warploom.program.operands import Vector
-from warploom.timing.ops import Pipe
+from warploom.timing.decode.ops import Pipe
 
 
 class Cost(NamedTuple):

@@ -17,11 +17,9 @@ from warploom.program.instruction import Schedule
 from warploom.program.operands import Constant, Immediate, Register, RegisterFile
 from warploom.state.addresses import PARAMETER_BANK, VARIABLE_BANK
 from warploom.state.records import ROW_BYTES
-from warploom.timing.behaviour import Fields, behaviour_of, must_be_on_time
-from warploom.timing.fetch import constant_line
-from warploom.timing.ops import Kind, Pipe, Space, TimedOp, Traits
-from warploom.timing.scoreboard import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_RING, UNREAD_TILES
-from warploom.timing.sm import GROUP_QUEUES
+from warploom.timing.decode.behaviour import Fields, behaviour_of, must_be_on_time
+from warploom.timing.decode.ops import OpFlags, OpKind, Pipe, Space, TimedOp, constant_line
+from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QUEUES, GROUP_RING, PENDING_BULK_STORES
 
 COUNTERS = 6
 _SPARE_COUNTER = COUNTERS  # for an instruction that the user added to machine code
@@ -57,9 +55,9 @@ def _commit_products(operations: list[Operation], table: list[Fields]) -> None:
     """In machine code the last of a series of wgmma closes their group, unless an instruction of its own does."""
     series = [fields for each, fields in zip(operations, table, strict=True) if each.instruction.opcode == "wgmma"]
     for fields, following in pairwise([*series, {}]):
-        goes_on = following.get("kind") == Kind.ASYNC_PRODUCT or following.get("traits", 0) & Traits.COMMITS
-        if fields.get("kind") == Kind.ASYNC_PRODUCT and not goes_on:
-            fields["traits"] = Traits.COMMITS
+        goes_on = following.get("kind") == OpKind.ASYNC_PRODUCT or following.get("flags", 0) & OpFlags.COMMITS
+        if fields.get("kind") == OpKind.ASYNC_PRODUCT and not goes_on:
+            fields["flags"] = OpFlags.COMMITS
 
 
 def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_Dependences]:
@@ -67,7 +65,7 @@ def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_
     group_counters = {
         counter: fields["queue"]
         for operation, fields in zip(operations, table, strict=True)
-        if (schedule := operation.instruction.schedule) and fields.get("traits", 0) & Traits.COMMITS
+        if (schedule := operation.instruction.schedule) and fields.get("flags", 0) & OpFlags.COMMITS
         for counter in (schedule.write_barrier, schedule.read_barrier)
     }
     _commit_products(operations, table)
@@ -83,16 +81,16 @@ def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_
             counter, allowed, drained = _immediates(operation)
             mask |= drained | (allowed == 0) << counter
             if counter in group_counters:
-                fields |= {"kind": Kind.WAIT_FOR_GROUPS, "queue": group_counters[counter], "width": allowed}
+                fields |= {"kind": OpKind.WAIT_FOR_GROUPS, "queue": group_counters[counter], "width": allowed}
         written, read = schedule.write_barrier, schedule.read_barrier
-        if written is None and operation.writes and fields.get("kind") == Kind.MEMORY:
-            fields["traits"] |= Traits.BLOCKS_IF_DELAYED
+        if written is None and operation.writes and fields.get("kind") == OpKind.MEMORY:
+            fields["flags"] |= OpFlags.BLOCKS_IF_DEFERRED
         writes = [] if written is None else [FIRST_FREE_TAG + written]
         yield _Dependences(_counter_tags(mask), writes, DISCARD if read is None else FIRST_FREE_TAG + read)
 
 
 def _by_registers(operations: list[Operation], table: list[Fields]) -> Iterator[_Dependences]:
-    from warploom.timing.ptx_schedule import scheduled
+    from warploom.timing.decode.ptx_schedule import scheduled
 
     return (_Dependences(list(dict.fromkeys(step.waits)), step.writes) for step in scheduled(operations, table))
 
@@ -129,7 +127,7 @@ def _particulars(operation: Operation, fields: Fields) -> None:
     fields["rows"] = _row_bits(operation.reads) | fields["result_rows"] | _ALWAYS_NAMED
     for slot in operation.slots:
         if isinstance(slot.content, Constant):
-            name = "indexed_line" if fields.get("kind") == Kind.CONSTANT_LOAD else "constant_line"
+            name = "indexed_line" if fields.get("kind") == OpKind.CONSTANT_LOAD else "constant_line"
             fields[name] = constant_line(slot.content.bank, slot.content.offset)
     if fields.get("space") == Space.CONSTANT:
         in_ptx = PARAMETER_BANK if "param" in operation.instruction.modifiers else VARIABLE_BANK
@@ -139,15 +137,15 @@ def _particulars(operation: Operation, fields: Fields) -> None:
 
 
 def _place_results(kernel: LinkedKernel, operation: Operation, fields: Fields) -> None:
-    if operation.writes and fields.get("kind") in (Kind.MEMORY, Kind.MATCH):
+    if operation.writes and fields.get("kind") in (OpKind.MEMORY, OpKind.MATCH):
         places = [kernel.registers.place(register) for register in operation.writes]
         fields["result_place"] = places[0]
         if places != list(range(places[0], places[0] + len(places) * ROW_BYTES, ROW_BYTES)):
-            fields["traits"] = fields.get("traits", 0) & ~Traits.MOVES_ROWS
+            fields["flags"] = fields.get("flags", 0) & ~OpFlags.MOVES_ROWS
 
 
 def _is_bulk(fields: Fields) -> bool:
-    return fields.get("space") == Space.OPAQUE and bool(fields["traits"] & Traits.ASYNC)
+    return fields.get("space") == Space.OPAQUE and bool(fields["flags"] & OpFlags.ASYNC)
 
 
 def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
@@ -173,12 +171,12 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
         return len(lists) - len(tags) - 1 if tags else 0
 
     find_dependences = _by_counters if kernel.isa == "sass" else _by_registers
-    stores_in_bulk = any(_is_bulk(fields) and fields["traits"] & Traits.WRITES for fields in table)
+    stores_in_bulk = any(_is_bulk(fields) and fields["flags"] & OpFlags.WRITES for fields in table)
     for fields, shows, (waits, writes, read_tag) in zip(
         table, on_time, find_dependences(operations, table), strict=True
     ):
         if stores_in_bulk and shows and not _is_bulk(fields):
-            waits.append(UNREAD_TILES)
+            waits.append(PENDING_BULK_STORES)
         fields["first_wait"], fields["second_wait"], fields["third_wait"] = [*waits, CLEAR, CLEAR, CLEAR][:3]
         fields["first_write"], fields["second_write"] = [*writes, DISCARD, DISCARD][:2]
         fields |= {"more_waits": overflow(waits[3:]), "more_writes": overflow(writes[2:]), "read_tag": read_tag}
@@ -188,7 +186,7 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     named = [_row_bits(filter(_is_low_row, (*each.reads, *each.writes))) for each in operations]
     for pc in reversed(range(len(table))):
         table[pc]["run_last"] = (
-            pc if table[pc].get("kind") in (Kind.MEMORY, Kind.MATCH) else min(last, pc + _LONGEST_RUN)
+            pc if table[pc].get("kind") in (OpKind.MEMORY, OpKind.MATCH) else min(last, pc + _LONGEST_RUN)
         )
         coming = named[pc : table[pc]["run_last"] + 1 + _LOOK_AHEAD][:_MOST_LOOKED_AT]
         table[pc]["coming_rows"] = reduce(or_, coming, _ALWAYS_NAMED)

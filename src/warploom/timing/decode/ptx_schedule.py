@@ -11,13 +11,13 @@ from itertools import pairwise
 from warploom.engine.operations import Operation
 from warploom.engine.registers import rows_of
 from warploom.program.operands import Register, RegisterFile
-from warploom.timing.behaviour import Fields
-from warploom.timing.ops import Kind, Space, Traits
-from warploom.timing.scoreboard import FIRST_FREE_TAG
+from warploom.timing.decode.behaviour import Fields
+from warploom.timing.decode.ops import OpFlags, OpKind, Space
+from warploom.timing.decode.tags import FIRST_FREE_TAG
 
 _HOISTED_WORDS = 16  # of each lane: about what ptxas spends on loads in flight
 _FIRST_REGISTER_TAG = FIRST_FREE_TAG + _HOISTED_WORDS  # those before it are for loads whose wait has moved
-_ORDERED = Traits.ACQUIRES | Traits.WAITS_ON_BARRIER | Traits.CALLS_HOST
+_ORDERED = OpFlags.ACQUIRES | OpFlags.WAITS_ON_BARRIER | OpFlags.CALLS_HOST
 
 
 @dataclass
@@ -28,20 +28,20 @@ class Step:
     writes: list[int]
     waits: list[int] = field(default_factory=list)
 
-    def has(self, traits: int) -> bool:
-        return bool(self.fields.get("traits", 0) & traits)
+    def has(self, flags: int) -> bool:
+        return bool(self.fields.get("flags", 0) & flags)
 
     @property
     def is_load(self) -> bool:
-        return self.has(Traits.READS) and not self.has(Traits.WRITES) and bool(self.writes)
+        return self.has(OpFlags.READS) and not self.has(OpFlags.WRITES) and bool(self.writes)
 
     @property
     def takes_fixed_time(self) -> bool:
-        return self.fields.get("kind", Kind.COMPUTE) == Kind.COMPUTE
+        return self.fields.get("kind", OpKind.COMPUTE) == OpKind.COMPUTE
 
     @property
     def ends_stretch(self) -> bool:
-        if self.fields.get("kind") in (Kind.MEMORY, Kind.SHUFFLE):
+        if self.fields.get("kind") in (OpKind.MEMORY, OpKind.SHUFFLE):
             return self.has(_ORDERED) or "volatile" in self.operation.instruction.modifiers
         return self.operation.form.has_effects and not self.writes
 
@@ -65,7 +65,7 @@ def _batches(steps: list[Step]) -> Iterator[list[int]]:
                 yield batch
                 batch, loaded, stored_spaces = [], set(), set()
             batch.append(place)
-        elif step.has(Traits.WRITES):
+        elif step.has(OpFlags.WRITES):
             stored_spaces.add(step.fields["space"])
         (loaded.update if depends or step.is_load else loaded.difference_update)(step.writes)
     yield batch
@@ -121,7 +121,7 @@ def scheduled(operations: list[Operation], table: list[Fields]) -> list[Step]:
         step.fields["stall"] = step.fields["slots"]
         if step.ends_stretch:
             starts.add(place + 1)
-        if place and steps[place - 1].has(Traits.ACQUIRES):
+        if place and steps[place - 1].has(OpFlags.ACQUIRES):
             step.waits += steps[place - 1].writes
     for start, end in pairwise(sorted(starts)):
         _schedule(steps[start:end])
