@@ -3,19 +3,14 @@
 from collections.abc import Iterator
 from math import ceil, floor, log10
 from pathlib import Path
-from typing import NamedTuple
 
+from validation.errors import COUNTERS, Point, Setup, points_of
 from validation.suite import SET_ASIDE
+from warploom.calibration.measuring import Run
 
 _SIDE, _MARGIN, _COLUMNS = 240, 55, 3
 _CELL = _SIDE + _MARGIN + 15
 _COLOURS = {False: "#1f6fb2", True: "#d9730d"}
-
-
-class Point(NamedTuple):
-    program: str
-    measured: float
-    simulated: float
 
 
 def _panel(title: str, points: list[Point]) -> Iterator[str]:
@@ -36,7 +31,16 @@ def _panel(title: str, points: list[Point]) -> Iterator[str]:
         yield f'<circle {place} r="2" fill="{_COLOURS[program in SET_ASIDE]}"><title>{program}</title></circle>'
 
 
-def write_plots(path: Path, panels: dict[str, list[Point]]) -> None:
+def write_plots(path: Path, runs: dict[Setup, dict[str, Run]]) -> None:
+    panels = {
+        heading: [
+            point
+            for setup in runs
+            for name, run in runs[setup].items()
+            for point in points_of(name, setup, run, counter)
+        ]
+        for counter, (heading, _) in COUNTERS.items()
+    }
     size = f'width="{_COLUMNS * _CELL + 10}" height="{ceil(len(panels) / _COLUMNS) * _CELL + 40}"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">',

@@ -20,7 +20,13 @@ matvec_rows nbody reduce_shuffle sgemm_registers spinlock_divergent streams_even
 _UNSEEN = "cluster_histogram embedding_gather group_by_key modular_power ray_tree texture_rotate triton_matmul"
 UNSEEN = frozenset(_UNSEEN.split())  # neither their counters nor their errors have guided the model
 SET_ASIDE = UNSEEN.union(_SET_ASIDE.split())
-_WITH_WGMMA = "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]"
+# What `make test` runs at both sizes: every kind of program, and those with the worst errors.
+_QUICK = """aes_tables binary_search black_scholes cluster_histogram collatz dgemm_blocked device_printf_malloc
+embedding_gather fft_shared gemv_int4 hash_insert histogram_atomic jacobi3d lattice_boltzmann managed_pinned mandelbrot
+mma_pipelined nbody particle_structs pointer_chase reduce_shuffle register_spills saxpy scatter_add spinlock_divergent
+texture_fetch tma_stencil triton_attention wgmma_gemm"""
+QUICK = frozenset(_QUICK.split())
+WITH_WGMMA = "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]"
 _RENAMED = {"warp_inst": "warp_instructions", "thread_inst": "thread_instructions"}
 
 
@@ -32,9 +38,9 @@ def sources() -> dict[str, Path]:
 def built(name: str) -> Path:
     source = sources()[name]
     if name.startswith("triton_"):
-        kernel = compile_cuda(source.parent / "triton" / f"{name}.ptx", "-fatbin", _WITH_WGMMA)
+        kernel = compile_cuda(source.parent / "triton" / f"{name}.ptx", "-fatbin", WITH_WGMMA)
         return compile_cuda(source, "-O2", f'-DTRITON_BINARY="{kernel}"')
-    return compile_cuda(source, "-O2", _WITH_WGMMA if name.startswith("wgmma_") else "-arch=sm_90")
+    return compile_cuda(source, "-O2", WITH_WGMMA if name.startswith("wgmma_") else "-arch=sm_90")
 
 
 @cache
@@ -46,3 +52,7 @@ def recorded(gpu: str = "h100") -> dict[tuple[str, str], list[dict[str, str]]]:
             for row in csv.DictReader(file):
                 launches[row["program"], row["size"]].append({_RENAMED.get(key, key): row[key] for key in row})
     return dict(launches)
+
+
+def recorded_programs(gpu: str, size: str) -> list[str]:
+    return [name for name in sources() if (name, size) in recorded(gpu)]
