@@ -1,3 +1,4 @@
+from warploom.gpus import load_gpu
 from warploom.native.records import Array, i32
 from warploom.timing.decode.ops import Pipe, TimedOp, constant_line
 from warploom.timing.sm.fetch import (
@@ -10,7 +11,7 @@ from warploom.timing.sm.fetch import (
     fetch_instruction,
     fetch_uniform,
 )
-from warploom.timing.sm.load_store import LoadStoreTiming, LoadStoreUnit, enqueue
+from warploom.timing.sm.load_store import LoadStoreUnit, enqueue
 from warploom.timing.sm.scheduler import (
     END,
     Policy,
@@ -96,9 +97,9 @@ def test_waiting_for_groups_leaves_out_the_newest():
 
 
 def test_a_full_queue_has_room_when_its_oldest_instruction_reaches_the_banks():
-    unit, timing = LoadStoreUnit.new(), LoadStoreTiming.new(interval=4, depth=2)
-    assert [enqueue(unit, timing, 0, 32, cycle) for cycle in (10, 11, 12)] == [(10, 0), (42, 10), (74, 42)]
-    assert enqueue(unit, timing, 1, 1, 13)[0] == 74 + 32
+    unit, gpu = LoadStoreUnit.new(), load_gpu("h100", ["load_store.interval_cycles=4", "load_store.queue_depth=2"])
+    assert [enqueue(unit, gpu, 0, 32, cycle) for cycle in (10, 11, 12)] == [(10, 0), (42, 10), (74, 42)]
+    assert enqueue(unit, gpu, 1, 1, 13)[0] == 74 + 32
 
 
 def instruction_caches(**settings):

@@ -1,96 +1,42 @@
 """Builds the records of a simulated GPU from its description, and resets them whenever it has been idle."""
 
 import ctypes
+from typing import cast
 
 import numpy as np
 
 from warploom.gpus import Gpu
 from warploom.native.intrinsics import address_of
-from warploom.native.records import Array, Record, Ref, layout, size_of
+from warploom.native.records import Array, Record, Ref, size_of
 from warploom.state.records import Trail
 from warploom.timing.counters.records import Counters
-from warploom.timing.decode.ops import CONSTANT_LINE_BITS
 from warploom.timing.grids.state import MAX_GRIDS, GridState
 from warploom.timing.memory.cache import configure, shape_for, storage_bytes
-from warploom.timing.memory.l1 import MAX_PACKETS, SentPacket
+from warploom.timing.memory.l1 import MAX_PACKETS, L1Timing, SentPacket
 from warploom.timing.memory.l2 import L2Cache, gpc_scale
 from warploom.timing.memory.packet import Packet
 from warploom.timing.parallel.windows import Machine
 from warploom.timing.pools import HostPools, Table
 from warploom.timing.sm.config import GridConfig
 from warploom.timing.sm.deferred import MAX_DEFERRED, REQUEST_STORAGE_BYTES, DeferredAccess
+from warploom.timing.sm.fetch import set_fetch_timing
 from warploom.timing.sm.forwarding import StoreBuffer
 from warploom.timing.sm.scheduler import END, NO_KEY, set_policy
 from warploom.timing.sm.state import MAX_PENDING_LOADS, PendingLoad, SmGroup, SmState, WorkerState
 from warploom.timing.units import SECTOR_BYTES, ticks
 
 _LONGEST_WINDOW = 256
-_INSTRUCTION_LINES_A_KIB = 8
 _USLEEP = ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value or 0
 
 
-def _assign(record: Record, **values: int) -> None:
-    for name, value in values.items():
-        assert name in layout(type(record)).fields
-        setattr(record, name, value)
-
-
-def _power_of_two_mask(count: int) -> int:
-    return (1 << count.bit_length() - 1) - 1
-
-
 def new_config(gpu: Gpu, l2: L2Cache) -> GridConfig:
-    config = GridConfig.new(schedulers=gpu.sm.schedulers)
-    control, load_store, code, constants = gpu.control, gpu.load_store, gpu.instruction_cache, gpu.constant_cache
+    l1 = L1Timing.new(l2=l2, writes_evict=gpu.l1.write_policy == "evict")
+    l1.request_ticks = ticks(SECTOR_BYTES / gpu.interconnect.request_bytes_per_cycle)
+    l1.reply_ticks = ticks(SECTOR_BYTES / gpu.interconnect.reply_bytes_per_cycle)
+    config = GridConfig.new(gpu=l2.gpu, l1=l1, schedulers=gpu.sm.schedulers)
+    config.remote_sector_ticks = ticks(gpu.load_store.remote_sector_cycles)
     set_policy(config.policy, gpu.sm.scheduler)
-    _assign(
-        config.control,
-        branch=control.branch_cycles,
-        jump=control.jump_cycles,
-        divergence=control.divergence_cycles,
-        yielding=control.yield_cycles,
-        fence_interval=control.fence_interval_cycles,
-        barrier=control.barrier_cycles,
-        barrier_drain=control.barrier_drain_cycles,
-        barrier_per_warp=control.barrier_cycles_per_warp,
-        shortest_sleep=control.shortest_sleep_cycles,
-        clock_mhz=gpu.sm.clock_mhz,
-        constant_per_address=constants.cycles_per_address,
-    )
-    _assign(
-        config.fetch,
-        instruction_mask=_power_of_two_mask(code.size_kib * _INSTRUCTION_LINES_A_KIB),
-        backing_mask=_power_of_two_mask(code.backing_kib * _INSTRUCTION_LINES_A_KIB),
-        preloaded_lines=min(code.preloaded_kib, code.backing_kib) * _INSTRUCTION_LINES_A_KIB,
-        constant_mask=_power_of_two_mask(constants.size_kib * 1024 >> CONSTANT_LINE_BITS),
-        instruction_miss=code.miss_cycles,
-        constant_miss=constants.miss_cycles,
-        uniform_miss=constants.uniform_miss_cycles,
-        l2_latency=gpu.l2.hit_latency_cycles,
-        first_use_latency=gpu.l2.hit_latency_cycles
-        + gpu.memory.flush_between_kernels * (gpu.dram.latency_cycles + gpu.l2.far_cycles // 2),
-    )
-    _assign(
-        config.load_store,
-        interval=load_store.interval_cycles,
-        depth=load_store.queue_depth,
-        operand_cycles=load_store.operand_cycles,
-        shared_latency=load_store.shared_latency_cycles,
-        remote_latency=load_store.remote_shared_latency_cycles,
-        remote_ticks=ticks(load_store.remote_sector_cycles),
-        match_cycles=load_store.match_cycles,
-    )
-    config.l1.l2 = l2
-    _assign(
-        config.l1,
-        latency=gpu.l1.hit_latency_cycles,
-        merged_writes=gpu.l1.merged_writes,
-        writes_evict=gpu.l1.write_policy == "evict",
-        miss_queue_cycles=gpu.l1.miss_queue_cycles,
-        request_ticks=ticks(SECTOR_BYTES / gpu.interconnect.request_bytes_per_cycle),
-        reply_ticks=ticks(SECTOR_BYTES / gpu.interconnect.reply_bytes_per_cycle),
-        write_buffer_cycles=gpu.interconnect.write_buffer_cycles,
-    )
+    set_fetch_timing(config.fetch, gpu)
     return config
 
 
@@ -156,7 +102,8 @@ class Hardware:
         largest = shape_for(settings.size_kib * 1024, settings.ways)
         l1s["cache"]["storage"] = rows("l1", count, storage_bytes(*largest), dense=True)
         configure(l1s["cache"], largest, settings)
-        l1s["sm"] = np.arange(count)
+        l1s["sm"], l1s["timing"] = np.arange(count), address_of(self.config.l1)
+        l1s["gpu"] = address_of(cast(Record, self.config.gpu))
         l1s["sent"] = rows("sent", count, MAX_PACKETS * size_of(SentPacket))
         l1s["awaited"] = rows("awaited", count, MAX_PACKETS * 4)
         l1s["packets"] = rows("packets", count, shards * MAX_PACKETS * size_of(Packet))
@@ -171,13 +118,5 @@ class Hardware:
         machine = Machine.new(config=self.config, groups=groups, window_cycles=window, threads=1, workers=workers)
         machine.sleep, distributor = _USLEEP, machine.distributor
         distributor.sms, distributor.groups, distributor.grids = self._sms, groups, Array.new(Ref[GridState], MAX_GRIDS)
-        _assign(
-            distributor,
-            block_cycles=gpu.launch.block_cycles,
-            warp_cycles=gpu.launch.warp_cycles,
-            retire_ticks=ticks(gpu.launch.retire_cycles),
-            turnaround=gpu.launch.turnaround_cycles,
-            group_sms=1,
-        )
-        _assign(distributor.limits, blocks=gpu.sm.max_blocks, warps=gpu.sm.max_warps, registers=gpu.sm.registers)
+        distributor.retire_ticks, distributor.group_sms = ticks(gpu.launch.retire_cycles), 1
         return machine

@@ -10,7 +10,7 @@ from warploom.timing.memory.cache import invalidate
 from warploom.timing.sm.config import GridConfig
 from warploom.timing.sm.execution import resume_at
 from warploom.timing.sm.scheduler import add_warp, rerank
-from warploom.timing.sm.state import SmState, WarpSlot, WorkerState, switch_grid, wake
+from warploom.timing.sm.state import SmState, WarpSlot, switch_grid, wake
 
 _SEEDED_DELAY = 4096  # the most cycles by which a seed holds a warp back
 
@@ -31,10 +31,10 @@ def _fill_slot(
 
 
 @native
-def launch_block(distributor: Distributor, worker: WorkerState, sm: SmState, block_slot: int, rank: int) -> None:
+def launch_block(distributor: Distributor, sm: SmState, block_slot: int, rank: int) -> None:
     """`rank` is the block's in its cluster."""
     cluster = sm.clusters[block_slot]
-    state, config = distributor.grids[cluster.grid_id], switch_grid(worker, sm, cluster.grid_id)
+    state, config = distributor.grids[cluster.grid_id], switch_grid(sm, cluster.grid_id)
     grid, on_sm = config.grid, config.per_sm[sm.l1.sm]
     if on_sm.uncleared_bytes:
         fill_bytes(on_sm.storage, 0, on_sm.uncleared_bytes)
@@ -49,7 +49,7 @@ def launch_block(distributor: Distributor, worker: WorkerState, sm: SmState, blo
     for _ in range(rank // config.cluster_sms * warps):  # skips the slots of the cluster's earlier blocks on this SM
         numbers &= numbers - 1
     cycle = max(cluster.start, sm.start_free)
-    sm.start_free = cycle + max(distributor.block_cycles, warps * distributor.warp_cycles)
+    sm.start_free = cycle + max(config.gpu.launch.block_cycles, warps * config.gpu.launch.warp_cycles)
     # Durations are counted by subtracting the start here, and adding the end in `end_warp`.
     if on_sm.resident_warps == 0:
         sm.counters.active_cycles -= cycle
@@ -62,9 +62,9 @@ def launch_block(distributor: Distributor, worker: WorkerState, sm: SmState, blo
         number, numbers = lowest_bit(numbers), numbers & numbers - 1
         slot = view(WarpSlot, state.slot_storage + ((first_block + rank) * warps + index) * config.slot_bytes)
         _fill_slot(config, sm, slot, warp_of(grid, block, index), block_slot, number, cycle)
-        start = cycle + index * distributor.warp_cycles
+        start = cycle + index * config.gpu.launch.warp_cycles
         sm.counters.warp_cycles -= start
-        resume_at(config, worker, sm, slot, start)
+        resume_at(config, sm, slot, start)
         if grid.seed:  # added after the fetch, or every warp would wait for the first warp's fetch
             delay = scrambled(scrambled(grid.seed) + (cluster.number << 16) + number) % _SEEDED_DELAY
             slot.earliest += delay

@@ -8,7 +8,7 @@ from typing import Annotated
 from warploom.native.functions import native
 from warploom.native.intrinsics import lowest_bit
 from warploom.native.records import Array, Record, Ref
-from warploom.timing.grids.resources import SmLimits, allocate_resources, fits, release_resources
+from warploom.timing.grids.resources import allocate_resources, fits, release_resources
 from warploom.timing.grids.state import MAX_GRIDS, GridState, free_cluster, new_cluster
 from warploom.timing.memory.port import Port, reserve
 from warploom.timing.sm.state import SmGroup, SmState
@@ -17,11 +17,7 @@ _NO_SLOT = -1
 
 
 class Distributor(Record):
-    block_cycles: int  # an SM takes this long to start a block, or `warp_cycles` for each warp if that is longer
-    warp_cycles: int
     retire_ticks: int
-    turnaround: int
-    limits: SmLimits
     sms: Array[SmState]
     sm_count: int  # of those that have been needed since the GPU was idle
     groups: Array[SmGroup]
@@ -40,7 +36,7 @@ def _free_block_slot(distributor: Distributor, state: GridState, first_sm: int) 
     if state.started == state.cluster_count or end > min(distributor.sm_count, state.needs.usable_sms):
         return _NO_SLOT
     for index in range(first_sm, end):
-        if not fits(distributor.limits, distributor.sms[index].resources, state.needs):
+        if not fits(state.config.gpu, distributor.sms[index].resources, state.needs):
             return _NO_SLOT
         taken |= distributor.sms[index].resources.block_slots
     is_below_limit = state.config.per_sm[first_sm].resident_clusters < state.needs.max_per_sm
@@ -109,7 +105,8 @@ def replace_finished(distributor: Distributor, sm: SmState, window_end: int) -> 
         free_cluster(state, cluster, window_end)
         first_sm, end_sm = cluster.first_sm, cluster.first_sm + state.config.cluster_sms
         state.config.per_sm[first_sm].resident_clusters -= 1
+        free_from = retired + state.config.gpu.launch.turnaround_cycles
         for number in range(first_sm, end_sm):
-            release_resources(distributor.sms[number], state.needs, block_slot, retired + distributor.turnaround)
+            release_resources(distributor.sms[number], state.needs, block_slot, free_from)
         if distributor.served < distributor.grid_count:
             _refill(distributor, first_sm, end_sm, window_end)

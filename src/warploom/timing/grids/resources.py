@@ -4,13 +4,8 @@ from warploom.native.functions import native
 from warploom.native.intrinsics import count_bits, fill_bytes, lowest_bit
 from warploom.native.records import Record
 from warploom.timing.memory.cache import set_bytes
+from warploom.timing.settings import GpuSettings
 from warploom.timing.sm.state import SmResources, SmState
-
-
-class SmLimits(Record):
-    blocks: int
-    warps: int
-    registers: int
 
 
 class ClusterNeeds(Record):
@@ -29,13 +24,13 @@ class ClusterNeeds(Record):
 
 
 @native
-def fits(limits: SmLimits, used: SmResources, needs: ClusterNeeds) -> bool:
+def fits(gpu: GpuSettings, used: SmResources, needs: ClusterNeeds) -> bool:
     """An SM changes how much of its L1 is shared memory only while it is empty."""
     shared_bytes = used.shared_bytes + needs.shared_bytes
     return (
-        used.blocks + needs.blocks <= limits.blocks
-        and count_bits(used.warp_slots) + needs.warps <= limits.warps
-        and used.registers + needs.registers <= limits.registers
+        used.blocks + needs.blocks <= gpu.sm.max_blocks
+        and count_bits(used.warp_slots) + needs.warps <= gpu.sm.max_warps
+        and used.registers + needs.registers <= gpu.sm.registers
         and (used.blocks == 0 or max(shared_bytes, needs.least_carveout) <= used.carveout_bytes)
     )
 

@@ -115,7 +115,6 @@ class GridStorage:
         config.scalars_offset = WARP_RECORD_BYTES
         config.rows_offset = round_up(WARP_RECORD_BYTES + grid.scalar_bytes, ROW_BYTES)
         alone, crowded = gpu.instruction_cache.stream_cycles, gpu.instruction_cache.crowded_stream_cycles
-        config.fetch.instruction_stream = (
-            alone + (crowded - alone) * placement.sm_sets * placement.cluster_sms // gpu.sm.count
-        )
+        sms_in_use = placement.sm_sets * placement.cluster_sms
+        config.fetch.instruction_stream = alone + (crowded - alone) * sms_in_use // gpu.sm.count
         return _Prepared((launch.registers, launch.carveout_percent), placement, self._snapshot())

@@ -15,6 +15,7 @@ from warploom.timing.memory.cache import ABSENT, Cache, CacheSet, Line, find, in
 from warploom.timing.memory.l2 import L2Cache, column_of
 from warploom.timing.memory.packet import Packet, PacketKind, request_flits
 from warploom.timing.memory.port import Port, reserve
+from warploom.timing.settings import GpuSettings
 from warploom.timing.units import SECTOR_BYTES, TICK_BITS
 
 MAX_PACKETS = 8192  # that one SM sends, or awaits, in one window
@@ -24,13 +25,9 @@ _NO_PACKET = -1
 
 class L1Timing(Record):
     l2: Ref[L2Cache]
-    latency: int
-    merged_writes: int
     writes_evict: int
-    miss_queue_cycles: int
     request_ticks: int  # for a header, or a sector
     reply_ticks: int
-    write_buffer_cycles: int
     shards: int  # the L2's columns are divided into this many shards, which host threads serve in parallel
 
 
@@ -48,6 +45,8 @@ class SentPacket(Record):
 
 class L1Cache(Record):
     cache: Cache
+    gpu: Ref[GpuSettings]
+    timing: Ref[L1Timing]
     sm: int
     grid_id: int  # of the grid that it is working for
     counters: Ref[Counters]  # that grid's
@@ -65,7 +64,8 @@ class L1Cache(Record):
 
 
 @native
-def send(l1: L1Cache, timing: L1Timing, kind: int, line: int, sectors: int, flits: int, cycle: int) -> Packet:
+def send(l1: L1Cache, kind: int, line: int, sectors: int, flits: int, cycle: int) -> Packet:
+    timing = l1.timing
     l1.port_free = max(l1.port_free, cycle << TICK_BITS) + flits * timing.request_ticks
     shard = 0 if timing.shards == 1 else column_of(timing.l2, line)[0] * timing.shards // timing.l2.columns
     packet = l1.packets[shard * MAX_PACKETS + l1.packet_counts[shard]]
@@ -86,18 +86,18 @@ def await_reply(l1: L1Cache, sent_index: int) -> None:
 
 
 @native
-def _send_write(l1: L1Cache, timing: L1Timing, line: int, sectors: int, size: int, cycle: int) -> None:
+def _send_write(l1: L1Cache, line: int, sectors: int, size: int, cycle: int) -> None:
     """A store is merged into one of the last few, if that is to the same line."""
-    for index in range(max(0, l1.write_count - timing.merged_writes), l1.write_count):
+    for index in range(max(0, l1.write_count - l1.gpu.l1.merged_writes), l1.write_count):
         packet = l1.writes[index & (_MAX_MERGED_WRITES - 1)]
         if packet.line == line:
             flits = request_flits(packet)
             packet.sectors |= sectors
             packet.written = min(packet.written + size, count_bits(packet.sectors) * SECTOR_BYTES)
-            l1.port_free += max(0, request_flits(packet) - flits) * timing.request_ticks
+            l1.port_free += max(0, request_flits(packet) - flits) * l1.timing.request_ticks
             return
     needs_mask = size < count_bits(sectors) * SECTOR_BYTES
-    packet = send(l1, timing, PacketKind.WRITE, line, sectors, count_bits(sectors) + needs_mask, cycle)
+    packet = send(l1, PacketKind.WRITE, line, sectors, count_bits(sectors) + needs_mask, cycle)
     packet.written = size
     l1.writes[l1.write_count & (_MAX_MERGED_WRITES - 1)] = packet
     l1.write_count += 1
@@ -115,12 +115,12 @@ def _line_for(l1: L1Cache, lines: CacheSet, number: int) -> Line:
 
 
 @native
-def read(l1: L1Cache, timing: L1Timing, lines: CacheSet, number: int, sectors: int, flags: int, cycle: int) -> int:
+def read(l1: L1Cache, lines: CacheSet, number: int, sectors: int, flags: int, cycle: int) -> int:
     """Returns when the sectors whose time is known are there. The others' packets are added to `awaited`."""
     if flags & OpFlags.GLOBAL_LOAD:
         l1.counters.l1_load_sectors += count_bits(sectors)
     if flags & OpFlags.PAST_L1:
-        send(l1, timing, PacketKind.READ, number, sectors, 1, cycle)
+        send(l1, PacketKind.READ, number, sectors, 1, cycle)
         await_reply(l1, l1.sent_count - 1)
         return cycle
     line = _line_for(l1, lines, number)
@@ -130,7 +130,7 @@ def read(l1: L1Cache, timing: L1Timing, lines: CacheSet, number: int, sectors: i
     ready = max(cycle, line.ready) if sectors & line.arriving else cycle
     if missing:
         index = l1.sent_count
-        send(l1, timing, PacketKind.READ, number, missing, 1, cycle)
+        send(l1, PacketKind.READ, number, missing, 1, cycle)
         sent = l1.sent[index]
         sent.line, sent.previous, sent.arrival = address_of(line), ~line.ready if unanswered else _NO_PACKET, line.ready
         line.arriving = missing | (line.arriving if unanswered or line.ready > cycle else 0)
@@ -143,47 +143,43 @@ def read(l1: L1Cache, timing: L1Timing, lines: CacheSet, number: int, sectors: i
 
 
 @native
-def write_global(
-    l1: L1Cache, timing: L1Timing, lines: CacheSet, number: int, sectors: int, size: int, cycle: int
-) -> None:
+def write_global(l1: L1Cache, lines: CacheSet, number: int, sectors: int, size: int, cycle: int) -> None:
     l1.counters.l1_store_sectors += count_bits(sectors)
     way = find(l1.cache, lines, number)
     if way != ABSENT:
         line = line_at(lines, way)
         l1.counters.l1_store_hit_sectors += count_bits(sectors & line.valid)
-        if timing.writes_evict:
+        if l1.timing.writes_evict:
             line.valid &= ~sectors
-    _send_write(l1, timing, number, sectors, size, cycle)
+    _send_write(l1, number, sectors, size, cycle)
 
 
 @native
-def write_local(
-    l1: L1Cache, timing: L1Timing, lines: CacheSet, number: int, sectors: int, size: int, cycle: int
-) -> None:
+def write_local(l1: L1Cache, lines: CacheSet, number: int, sectors: int, size: int, cycle: int) -> None:
     _line_for(l1, lines, number).valid |= sectors
-    _send_write(l1, timing, number, sectors, size, cycle)
+    _send_write(l1, number, sectors, size, cycle)
 
 
 @native
-def backlog_until(l1: L1Cache, timing: L1Timing) -> int:
+def backlog_until(l1: L1Cache) -> int:
     """The cycle from which the queue to the interconnect is no longer full."""
-    return (l1.port_free >> TICK_BITS) - timing.miss_queue_cycles
+    return (l1.port_free >> TICK_BITS) - l1.gpu.l1.miss_queue_cycles
 
 
 @native
-def receive(l1: L1Cache, timing: L1Timing) -> None:
+def receive(l1: L1Cache) -> None:
     """Once the L2 has served this window's packets, works out when each reply arrives."""
     for index in range(l1.sent_count):
         sent = l1.sent[index]
         packet = sent.packet
         cycle = packet.cycle - l1.origin
         if not packet.answered:  # when the L2 is slow to accept writes, they hold up the SM's port
-            l1.port_free = max(l1.port_free, (cycle - timing.write_buffer_cycles) << TICK_BITS)
+            l1.port_free = max(l1.port_free, (cycle - l1.gpu.interconnect.write_buffer_cycles) << TICK_BITS)
             continue
-        cycle = reserve(l1.replies, cycle, max(2, count_bits(packet.sectors)) * timing.reply_ticks)
+        cycle = reserve(l1.replies, cycle, max(2, count_bits(packet.sectors)) * l1.timing.reply_ticks)
         sent.arrival = max(cycle, sent.arrival if sent.previous == _NO_PACKET else l1.sent[sent.previous].arrival)
         if sent.line and view(Line, sent.line).ready == ~index:
-            view(Line, sent.line).ready = sent.arrival - timing.latency
+            view(Line, sent.line).ready = sent.arrival - l1.gpu.l1.hit_latency_cycles
 
 
 @native
@@ -196,7 +192,7 @@ def last_arrival(l1: L1Cache, first: int, end: int) -> int:
 
 
 @native
-def clear_packets(l1: L1Cache, timing: L1Timing) -> None:
+def clear_packets(l1: L1Cache) -> None:
     l1.sent_count = l1.awaited_count = l1.write_count = 0
-    for shard in range(timing.shards):
+    for shard in range(l1.timing.shards):
         l1.packet_counts[shard] = 0

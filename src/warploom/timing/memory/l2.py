@@ -19,6 +19,7 @@ from warploom.timing.memory.dram import Bank, DramChannel, DramTiming, set_dram_
 from warploom.timing.memory.packet import Packet
 from warploom.timing.memory.port import Port
 from warploom.timing.pools import fresh_bytes
+from warploom.timing.settings import GpuSettings, native_settings
 from warploom.timing.units import LINE_BITS, SECTOR_BYTES, ticks
 
 ROUTE_BATCH = 24
@@ -70,6 +71,7 @@ class Route(Record):
 
 
 class L2Cache(Record):
+    gpu: Ref[GpuSettings]
     slices: Array[Slice]  # by column, then partition
     columns: int
     partitions: int
@@ -78,16 +80,12 @@ class L2Cache(Record):
     dirty_ways: int
     latency: int  # to the nearest slice
     latency_spread: int
-    far_cycles: int
     clock_ticks: int
     request_ticks: int  # for a sector
     reply_ticks: int
     link_ticks: int
     gpc_scale: int  # GPCs for each SM, in fixed point
-    merged_reads: int
-    host_latency: int
     host_sector_ticks: int
-    atomic_latency: int
     atomic_sector_ticks: int
     double_atomic_sector_ticks: int
     atomic_repeat_ticks: int
@@ -108,6 +106,7 @@ def new_l2(gpu: Gpu) -> L2Cache:
     slice_bytes = storage_bytes(set_count, ways)
     spread_cycles = min(l2.latency_spread_cycles, l2.hit_latency_cycles)
     unit = L2Cache.new(
+        gpu=native_settings(gpu),
         slices=Array.new(Slice, l2.slices),
         columns=l2.slices // l2.partitions,
         partitions=l2.partitions,
@@ -116,16 +115,12 @@ def new_l2(gpu: Gpu) -> L2Cache:
         dirty_ways=int(ways * l2.dirty_fraction),
         latency=l2.hit_latency_cycles - spread_cycles // 2,
         latency_spread=spread_cycles,
-        far_cycles=l2.far_cycles,
         clock_ticks=ticks(l2.lookup_cycles),
         request_ticks=ticks(SECTOR_BYTES / l2.request_bytes_per_cycle),
         reply_ticks=ticks(SECTOR_BYTES / l2.reply_bytes_per_cycle),
         link_ticks=ticks(SECTOR_BYTES / l2.link_bytes_per_cycle),
         gpc_scale=gpc_scale(gpu, gpu.sm.count),
-        merged_reads=gpu.interconnect.merged_reads,
-        host_latency=gpu.host_link.latency_cycles,
         host_sector_ticks=ticks(SECTOR_BYTES * l2.slices / l2.partitions / gpu.host_link.bytes_per_cycle),
-        atomic_latency=l2.atomic_latency_cycles,
         atomic_sector_ticks=ticks(l2.atomic_sector_cycles),
         double_atomic_sector_ticks=ticks(l2.double_atomic_sector_cycles),
         atomic_repeat_ticks=ticks(l2.atomic_repeat_cycles),
@@ -133,6 +128,7 @@ def new_l2(gpu: Gpu) -> L2Cache:
         storage=Array.holding(u8, fresh_bytes(l2.slices * slice_bytes, dense=True)),
         banks=Array.new(Bank, l2.slices * gpu.dram.banks),
     )
+    unit.dram.gpu = unit.gpu
     set_dram_timing(unit.dram, gpu)
     slices, index = unit.slices.numpy(l2.slices), np.arange(l2.slices)
     caches, channels = slices["cache"], slices["channel"]

@@ -45,7 +45,7 @@ def _write_back(l2: L2Cache, l2_slice: Slice, lines: CacheSet, way: int, cycle: 
         _access_dram(l2, l2_slice, ~row, line.partial, False, cycle)  # as another row, since the write opens it again
         _complete_partial(l2_slice, line)
     sectors, line.dirty = line.dirty, 0
-    return _access_dram(l2, l2_slice, row, sectors, True, cycle) - l2.dram.latency
+    return _access_dram(l2, l2_slice, row, sectors, True, cycle) - l2.gpu.dram.latency_cycles
 
 
 @native

@@ -40,16 +40,16 @@ def _read(l2: L2Cache, route: Route) -> int:
     if address_of(near) == address_of(home):
         return read_at_home(l2, route, sectors, False, cycle)
     if near.cache.ways == 0:
-        return read_at_home(l2, route, sectors, False, _visit(l2, home, sectors, cycle)) + l2.far_cycles
+        return read_at_home(l2, route, sectors, False, _visit(l2, home, sectors, cycle)) + l2.gpu.l2.far_cycles
     lines = set_at(near.cache, route.offset)
     way, _ = allocate_line(l2, near, lines, route.number, cycle)
     copy = line_at(lines, way)
     missing, ready = look_up(near, copy, sectors, cycle)
     if missing:
         missing = widened(l2, missing) & ~copy.valid
-        there = _visit(l2, home, missing, _cross(l2, home, 1, cycle) + (l2.far_cycles >> 1))
+        there = _visit(l2, home, missing, _cross(l2, home, 1, cycle) + (l2.gpu.l2.far_cycles >> 1))
         back = _cross(l2, near, count_bits(missing), read_at_home(l2, route, missing, False, there))
-        back += l2.far_cycles + 1 >> 1
+        back += l2.gpu.l2.far_cycles + 1 >> 1
         fill(near, copy, missing, cycle, back)
         ready = max(ready, back)
     return ready
@@ -66,7 +66,7 @@ def _read_or_join(l2: L2Cache, route: Route) -> int:
     packet, pending = route.packet, _pending_of(route)
     key = (route.number << 6 | route.gpc) << 4 | packet.sectors
     apart = abs(packet.cycle - pending.ready + pending.waited)
-    is_open = pending.readers < l2.merged_reads and apart <= pending.waited
+    is_open = pending.readers < l2.gpu.interconnect.merged_reads and apart <= pending.waited
     if pending.key == key and is_open and pending.last_sm != packet.sm:
         pending.readers += 1
         pending.last_sm = packet.sm
@@ -94,7 +94,9 @@ def _modify(l2: L2Cache, route: Route) -> int:
     is_far = address_of(near) != address_of(home)
     cycle = reserve(near.requests, packet.cycle, request_flits(packet) * l2.request_ticks)
     if is_far:
-        cycle = _cross(l2, home, request_flits(packet), _visit(l2, near, packet.sectors, cycle)) + (l2.far_cycles >> 1)
+        cycle = _cross(l2, home, request_flits(packet), _visit(l2, near, packet.sectors, cycle)) + (
+            l2.gpu.l2.far_cycles >> 1
+        )
     if l2.partitions > 1 and other.cache.ways > 0 and not (is_far and packet.kind == PacketKind.WRITE):
         invalidate_sectors(other.cache, set_at(other.cache, route.offset), route.number, packet.sectors)
     if packet.kind == PacketKind.WRITE:
@@ -103,11 +105,11 @@ def _modify(l2: L2Cache, route: Route) -> int:
     else:
         home.counters.l2_sectors += count_bits(packet.sectors)
         cycle = read_at_home(l2, route, packet.sectors, True, reserve(home.lookups, cycle, _atomic_ticks(l2, route)))
-        cycle += l2.atomic_latency
+        cycle += l2.gpu.l2.atomic_latency_cycles
         if is_far and packet.answered:
             cycle = _cross(l2, near, count_bits(packet.sectors), cycle)
     home.busy_until = max(home.busy_until, cycle)
-    return cycle + (l2.far_cycles + 1 >> 1 if is_far else 0)
+    return cycle + (l2.gpu.l2.far_cycles + 1 >> 1 if is_far else 0)
 
 
 @native
@@ -118,8 +120,8 @@ def _reach_host(l2: L2Cache, route: Route) -> int:
     link = home.from_host if packet.kind == PacketKind.READ else home.to_host
     cycle = reserve(link, cycle, count_bits(packet.sectors) * l2.host_sector_ticks)
     if packet.kind != PacketKind.READ:
-        home.busy_until = max(home.busy_until, cycle + l2.host_latency)
-    return cycle + l2.host_latency
+        home.busy_until = max(home.busy_until, cycle + l2.gpu.host_link.latency_cycles)
+    return cycle + l2.gpu.host_link.latency_cycles
 
 
 @native

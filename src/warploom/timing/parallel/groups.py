@@ -46,14 +46,14 @@ def _prefetch_sm(config: GridConfig, sm: SmState) -> None:
 
 
 @native
-def _resume_deferred(worker: WorkerState, group: SmGroup, queue: DeferredQueue) -> None:
+def _resume_deferred(group: SmGroup, queue: DeferredQueue) -> None:
     """Lets the warps go on whose deferred accesses have now been applied."""
     for index in range(queue.count):
         access = queue.accesses[index]
         slot = view(WarpSlot, access.slot)
         if slot.deferred_rows or access.group:
             sm = _sm_of(group, slot)
-            config = switch_grid(worker, sm, slot.grid_id)
+            config = switch_grid(sm, slot.grid_id)
             op, first, last = config.ops[access.request.pc], access.first_span, access.last_span
             if access.group:
                 time_logged(config, sm, slot, op, first, last, access.group, access.issued)
@@ -64,7 +64,7 @@ def _resume_deferred(worker: WorkerState, group: SmGroup, queue: DeferredQueue) 
                 time_logged(config, sm, slot, op, first, last, no_target(slot), config.window_start)
             if op.flags & OpFlags.CALLS_HOST:
                 held = op.latency + op.lane_cycles * (count_bits(access.request.lanes) - 1)
-                worker.op_counts[access.request.pc].held += held
+                sm.op_counts[access.request.pc].held += held
                 slot.earliest += held
     for index in range(queue.count):
         slot = view(WarpSlot, queue.accesses[index].slot)
@@ -77,17 +77,18 @@ def _resume_deferred(worker: WorkerState, group: SmGroup, queue: DeferredQueue) 
 @native
 def _begin_window(config: GridConfig, distributor: Distributor, worker: WorkerState, group: SmGroup) -> None:
     for index in range(group.sm_count):
+        group.sms[index].worker = worker
         _prefetch_sm(config, group.sms[index])
     for chained in (False, True):  # a load can be chained to a tag that another SM's replies clear
         for index in range(group.sm_count):
             if not chained:
-                receive(group.sms[index].l1, config.l1)
+                receive(group.sms[index].l1)
             complete_pending_loads(group.sms[index], chained)
     for index in range(group.sm_count):
         group.sms[index].pending_count = 0
-        clear_packets(group.sms[index].l1, config.l1)
+        clear_packets(group.sms[index].l1)
     for index in range(group.sm_count):  # every SM's queue, as these may have been several groups in the last window
-        _resume_deferred(worker, group, group.sms[index].own_deferred)
+        _resume_deferred(group, group.sms[index].own_deferred)
     for index in range(group.sm_count):
         sm = group.sms[index]
         sm.deferred = group.sms[0].own_deferred
@@ -96,7 +97,7 @@ def _begin_window(config: GridConfig, distributor: Distributor, worker: WorkerSt
             sm.starting_clusters &= sm.starting_clusters - 1
             own = sm.configs[sm.clusters[block_slot].grid_id]
             for rank in range(own.grid.blocks_per_cluster):
-                launch_block(distributor, worker, group.sms[index + rank % own.cluster_sms], block_slot, rank)
+                launch_block(distributor, group.sms[index + rank % own.cluster_sms], block_slot, rank)
 
 
 @native
@@ -107,7 +108,7 @@ def run_group(config: GridConfig, distributor: Distributor, worker: WorkerState,
     while until < end:
         until = end if group.sm_count == 1 else min(until + _CLUSTER_STEP, end)
         for index in range(group.sm_count):
-            group.work += run_sm(config, worker, group.sms[index], until)
+            group.work += run_sm(group.sms[index], until)
     group.next_cycle = end if group.sms[0].own_deferred.count else NEVER
     for index in range(group.sm_count):
         sm = group.sms[index]

@@ -29,16 +29,16 @@ def apply_and_log(warp: Warp, request: Request, log: Trail) -> Outcome:
 
 
 @native
-def _time_span(config: GridConfig, sm: SmState, op: TimedOp, start: int, end: int, cycle: int) -> int:
+def _time_span(sm: SmState, op: TimedOp, start: int, end: int, cycle: int) -> int:
     ready = cycle
     while start < end and max(sm.l1.sent_count, sm.l1.awaited_count) < MAX_PACKETS:
         line, stop = start >> LINE_BITS, min(end, (start | (LINE_BYTES - 1)) + 1)
         first_sector, last_sector = start >> SECTOR_BITS & 3, stop - 1 >> SECTOR_BITS & 3
         sectors, lines = (2 << last_sector) - (1 << first_sector), set_for(sm.l1.cache, line)
         if op.flags & OpFlags.WRITES:
-            write_global(sm.l1, config.l1, lines, line, sectors, stop - start, cycle)
+            write_global(sm.l1, lines, line, sectors, stop - start, cycle)
         else:
-            ready = max(ready, read(sm.l1, config.l1, lines, line, sectors, op.flags, cycle))
+            ready = max(ready, read(sm.l1, lines, line, sectors, op.flags, cycle))
         start = stop
     return ready
 
@@ -55,10 +55,11 @@ def time_logged(
         span = log.spans[index]
         if span.size == 0 and span.start >= 0 and op.flags & OpFlags.MULTICAST:
             break
-        ready = max(ready, _time_span(config, sm, op, span.start, span.start + span.size, cycle))
+        ready = max(ready, _time_span(sm, op, span.start, span.start + span.size, cycle))
     if op.flags & OpFlags.WRITES:
         ready = max(ready, sm.l1.port_free >> TICK_BITS)
-    end_access(config, sm, slot, op, target, first_awaited, ready + op.latency, max(0, op.latency - config.l1.latency))
+    lag = max(0, op.latency - config.gpu.l1.hit_latency_cycles)
+    end_access(config, sm, slot, op, target, first_awaited, ready + op.latency, lag)
     for index in range(first, last + 1):
         span = log.spans[index]
         if span.size == 0 and span.start >= 0 and sm.pending_count < MAX_PENDING_LOADS:

@@ -5,23 +5,9 @@ from warploom.state.records import Grid
 from warploom.timing.counters.records import Counters
 from warploom.timing.decode.ops import TimedOp
 from warploom.timing.memory.l1 import L1Timing
+from warploom.timing.settings import GpuSettings
 from warploom.timing.sm.fetch import FetchTiming, FetchUnit
-from warploom.timing.sm.load_store import LoadStoreTiming
 from warploom.timing.sm.scheduler import Policy
-
-
-class ControlTiming(Record):
-    branch: int
-    jump: int
-    divergence: int
-    yielding: int
-    fence_interval: int
-    barrier: int
-    barrier_drain: int
-    barrier_per_warp: int
-    shortest_sleep: int
-    clock_mhz: int
-    constant_per_address: int
 
 
 class GridOnSm(Record):
@@ -55,8 +41,8 @@ class GridConfig(Record):
     clock_origin: int  # %clock64 at cycle 0
     window_start: int
     window_end: int
+    gpu: Ref[GpuSettings]
     policy: Policy
-    control: ControlTiming
     fetch: FetchTiming
-    load_store: LoadStoreTiming
-    l1: L1Timing
+    remote_sector_ticks: int  # in the network between a cluster's SMs
+    l1: Ref[L1Timing]

@@ -9,36 +9,34 @@ from warploom.timing.decode.ops import TimedOp
 from warploom.timing.sm.config import GridConfig
 from warploom.timing.sm.deferred import next_request
 from warploom.timing.sm.fetch import fetch_constant, fetch_instruction
-from warploom.timing.sm.state import SmState, WarpSlot, WorkerState, wake
+from warploom.timing.sm.state import SmState, WarpSlot, wake
 from warploom.timing.units import NEVER
 
 
 @native
-def resume_at(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, cycle: int) -> None:
+def resume_at(config: GridConfig, sm: SmState, slot: WarpSlot, cycle: int) -> None:
     """Lets a warp go on to the instruction at its pc, once that and its constant operand have been fetched."""
     fetched = fetch_instruction(sm.fetch, config.fetch, slot.pc, cycle)
     if config.ops[slot.pc].constant_line:
         fetched = max(fetched, fetch_constant(sm.fetch, config.fetch, config.ops[slot.pc].constant_line, cycle))
     slot.earliest = max(cycle, fetched)
-    worker.op_counts[slot.pc].fetching += slot.earliest - cycle
+    sm.op_counts[slot.pc].fetching += slot.earliest - cycle
 
 
 @native
-def _release(config: GridConfig, worker: WorkerState, sm: SmState, block: Block, warps: int, cycle: int) -> None:
+def _release(config: GridConfig, sm: SmState, block: Block, warps: int, cycle: int) -> None:
     while warps:
         slot = sm.slots[warp_of(config.grid, block, lowest_bit(warps)).slot]
         warps &= warps - 1
         if slot.earliest == NEVER:  # otherwise its run has been executed up to the barrier but is still issuing
-            worker.op_counts[max(0, slot.pc - 1)].held += max(0, cycle - slot.operands)
-            resume_at(config, worker, sm, slot, max(cycle, slot.operands))
+            sm.op_counts[max(0, slot.pc - 1)].held += max(0, cycle - slot.operands)
+            resume_at(config, sm, slot, max(cycle, slot.operands))
             wake(config, sm, slot)
 
 
 @native
-def _follow_event(
-    config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, warp: Warp, pc: int, cycle: int
-) -> None:
-    active, waiting = warp.active, warp.block.blocked
+def _follow_event(config: GridConfig, sm: SmState, slot: WarpSlot, warp: Warp, pc: int, cycle: int) -> None:
+    active, waiting, control = warp.active, warp.block.blocked, config.gpu.control
     at_barrier = warp.event == Event.BARRIER_SYNC or warp.event == Event.BARRIER_ARRIVE
     waits = warp.event == Event.BARRIER_SYNC
     jumps, yields = warp.event == Event.JUMP, warp.event == Event.YIELD
@@ -47,24 +45,24 @@ def _follow_event(
         sm.faulted = address_of(warp)
         return
     if warp.pc != pc + 1:
-        slot.penalty = config.control.branch + (config.control.jump if jumps else 0)
+        slot.penalty = control.branch_cycles + (control.jump_cycles if jumps else 0)
     if warp.active != active:
-        slot.penalty += config.control.divergence + (config.control.yielding if yields else 0)
+        slot.penalty += control.divergence_cycles + (control.yield_cycles if yields else 0)
     released = waiting & ~warp.block.blocked
     if at_barrier or released:
         counted = max(sm.barrier_free, cycle)
-        sm.barrier_free = counted + config.control.barrier_per_warp
+        sm.barrier_free = counted + control.barrier_cycles_per_warp
         # A barrier opens only after the earlier memory instructions of all its warps have left their queues.
-        drained = sm.load_store.queues[slot.scheduler].last_departure + config.control.barrier_drain
+        drained = sm.load_store.queues[slot.scheduler].last_departure + control.barrier_drain_cycles
         sm.block_drained[slot.block_slot] = max(sm.block_drained[slot.block_slot], drained)
-        opens = max(counted, sm.block_drained[slot.block_slot]) + config.control.barrier
-        _release(config, worker, sm, warp.block, released, opens)
+        opens = max(counted, sm.block_drained[slot.block_slot]) + control.barrier_cycles
+        _release(config, sm, warp.block, released, opens)
         if waits and slot.outcome == Outcome.RUNNING:
             slot.penalty = max(slot.penalty, opens - cycle - config.ops[pc].stall)
 
 
 @native
-def execute_run(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
+def execute_run(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
     """Executes the instruction that is issuing, and those after it that no other warp or clock could observe."""
     warp, grid = slot.warp, config.grid
     warp.clock = config.clock_origin + cycle
@@ -79,9 +77,9 @@ def execute_run(config: GridConfig, worker: WorkerState, sm: SmState, slot: Warp
     if warp.event == Event.NONE:
         warp.pc = last + 1
     elif warp.event == Event.BRANCH and warp.event_lanes == warp.active:
-        warp.event, warp.pc, slot.penalty = Event.NONE, warp.arguments[0], config.control.branch
+        warp.event, warp.pc, slot.penalty = Event.NONE, warp.arguments[0], config.gpu.control.branch_cycles
     else:
-        _follow_event(config, worker, sm, slot, warp, last, cycle)
+        _follow_event(config, sm, slot, warp, last, cycle)
     slot.next_pc = warp.pc
 
 

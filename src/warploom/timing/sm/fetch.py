@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
+from warploom.gpus import Gpu
 from warploom.native.functions import native
 from warploom.native.records import Array, Record, i32
-from warploom.timing.decode.ops import BANK_LINE_BITS
+from warploom.timing.decode.ops import BANK_LINE_BITS, CONSTANT_LINE_BITS
 
 INSTRUCTIONS_PER_LINE_BITS = 3
 _BACKING_LINE_BITS = 2  # the larger cache reads four constant lines at a time
+_INSTRUCTION_LINES_A_KIB = 8
 _PREFETCHED_LINES = 6
 _UNIFORM_LINES = 4
 
@@ -47,6 +49,23 @@ class UniformCache(Record):
 
 
 BACKED_WORDS = 32 << (BANK_LINE_BITS - _BACKING_LINE_BITS - 6)
+
+
+def _power_of_two_mask(count: int) -> int:
+    return (1 << count.bit_length() - 1) - 1
+
+
+def set_fetch_timing(timing: FetchTiming, gpu: Gpu) -> None:
+    code, constants = gpu.instruction_cache, gpu.constant_cache
+    timing.instruction_mask = _power_of_two_mask(code.size_kib * _INSTRUCTION_LINES_A_KIB)
+    timing.backing_mask = _power_of_two_mask(code.backing_kib * _INSTRUCTION_LINES_A_KIB)
+    timing.constant_mask = _power_of_two_mask(constants.size_kib * 1024 >> CONSTANT_LINE_BITS)
+    timing.preloaded_lines = min(code.preloaded_kib, code.backing_kib) * _INSTRUCTION_LINES_A_KIB
+    timing.instruction_miss, timing.constant_miss = code.miss_cycles, constants.miss_cycles
+    timing.uniform_miss = constants.uniform_miss_cycles
+    timing.l2_latency = timing.first_use_latency = gpu.l2.hit_latency_cycles
+    if gpu.memory.flush_between_kernels:
+        timing.first_use_latency += gpu.dram.latency_cycles + gpu.l2.far_cycles // 2
 
 
 @native

@@ -30,7 +30,6 @@ from warploom.timing.sm.state import (
     MAX_PENDING_LOADS,
     SmState,
     WarpSlot,
-    WorkerState,
     check_dependences,
     switch_grid,
     tags_of,
@@ -58,8 +57,8 @@ def _sleep_until(config: GridConfig, slot: WarpSlot, op: TimedOp, cycle: int) ->
     if cycle >= NEVER - NEVER // 16:  # a kernel that sleeps until the host answers would run out of cycles
         duration = 0
     nanoseconds = 1 << highest_bit(2 * min(duration, _LONGEST_SLEEP_NANOSECONDS) | 1)
-    period = max(1, nanoseconds * config.control.clock_mhz // 1000)
-    return ((cycle + config.control.shortest_sleep) // period + 1) * period
+    period = max(1, nanoseconds * config.gpu.sm.clock_mhz // 1000)
+    return ((cycle + config.gpu.control.shortest_sleep_cycles) // period + 1) * period
 
 
 @native
@@ -77,7 +76,7 @@ def _distinct_values(slot: WarpSlot, op: TimedOp) -> int:
 def _fence_end(config: GridConfig, sm: SmState, op: TimedOp, cycle: int) -> int:
     """An SM asks every slice of the L2 whether its writes are done, for all the warps that are waiting by then."""
     if cycle > sm.fence_start:
-        sm.fence_start = max(cycle + _FENCE_GATHER_CYCLES, sm.fence_start + config.control.fence_interval)
+        sm.fence_start = max(cycle + _FENCE_GATHER_CYCLES, sm.fence_start + config.gpu.control.fence_interval_cycles)
     return sm.fence_start + op.latency
 
 
@@ -98,7 +97,7 @@ def _issue_uncommon(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp
     elif op.kind == OpKind.MATCH:
         values = _distinct_values(slot, op)
         end = take_banks(config, sm, slot, op, op.repeats * values, cycle) + op.latency
-        end += (values - 1) * config.load_store.match_cycles
+        end += (values - 1) * config.gpu.load_store.match_cycles
     elif op.kind == OpKind.CONSTANT_LOAD:
         end = max(cycle, fetch_constant(sm.fetch, config.fetch, op.indexed_line, cycle)) + op.latency
     elif op.kind == OpKind.FENCE:
@@ -139,19 +138,19 @@ def _was_released(slot: WarpSlot) -> bool:
 
 
 @native
-def _issue(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
-    op_counts, ready = worker.op_counts[slot.pc], max(slot.earliest, slot.operands)
+def _issue(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
+    op_counts, ready = sm.op_counts[slot.pc], max(slot.earliest, slot.operands)
     op_counts.issued += 1
     op_counts.depending += ready - slot.earliest
     op_counts.queueing += cycle - ready
     if slot.remaining == 0:
-        execute_run(config, worker, sm, slot, op, cycle)
+        execute_run(config, sm, slot, op, cycle)
     resume = cycle + op.stall
     if op.kind == OpKind.COMPUTE:
         write_results(tags_of(slot), op, config.tag_lists, cycle + op.latency, 0)
-        clear_at(tags_of(slot), op.read_tag, cycle + min(op.latency, config.load_store.operand_cycles), 0)
+        clear_at(tags_of(slot), op.read_tag, cycle + min(op.latency, config.gpu.load_store.operand_cycles), 0)
     elif op.kind == OpKind.MEMORY:
-        access_memory(config, worker, sm, slot, op, cycle)
+        access_memory(config, sm, slot, op, cycle)
     else:
         resume = _issue_uncommon(config, sm, slot, op, cycle)
     slot.remaining -= 1
@@ -161,7 +160,7 @@ def _issue(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot,
     op_counts.held += resume - cycle - op.slots
     slot.pc = slot.next_pc if ends_run else slot.pc + 1
     if slot.outcome < Outcome.BLOCKED or not ends_run or _was_released(slot):
-        resume_at(config, worker, sm, slot, resume)
+        resume_at(config, sm, slot, resume)
         return
     if slot.outcome == Outcome.FINISHED:
         drained = max(resume, known_cycle(tags_of(slot)[DISCARD]))  # when its stores have left the load-store unit
@@ -200,7 +199,7 @@ def _prefetch_registers(config: GridConfig, slot: WarpSlot) -> None:
 
 
 @native
-def _take_turn(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, cycle: int) -> int:
+def _take_turn(config: GridConfig, sm: SmState, slot: WarpSlot, cycle: int) -> int:
     """Issues for a warp, for as long as it keeps its scheduler. Returns the scheduler's next issue key."""
     scheduler = sm.schedulers[slot.scheduler]
     candidate = scheduler.candidates[slot.position]
@@ -210,7 +209,7 @@ def _take_turn(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpS
             candidate.ready = config.window_end
             break
         occupy(scheduler, config.policy, candidate, op, cycle)
-        _issue(config, worker, sm, slot, op, cycle)
+        _issue(config, sm, slot, op, cycle)
         if config.policy.user_rank:
             rerank(scheduler, config.policy, slot.position, slot.block_slot, slot.pc, config.ops[slot.pc], cycle)
         if slot.earliest == NEVER:
@@ -232,9 +231,9 @@ def _take_turn(config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpS
 
 
 @native
-def run_sm(config: GridConfig, worker: WorkerState, sm: SmState, until: int) -> int:
+def run_sm(sm: SmState, until: int) -> int:
     """Returns how many instructions it executed."""
-    grid_id, executed = -1, -sm.counters.issued
+    grid_id, config, executed = -1, sm.configs[0], -sm.counters.issued
     while not sm.faulted:
         winner = next_issue(sm)
         if key_cycle(winner) >= until:
@@ -242,7 +241,7 @@ def run_sm(config: GridConfig, worker: WorkerState, sm: SmState, until: int) -> 
         slot = sm.slots[key_slot(winner)]
         if slot.grid_id != grid_id:
             executed += sm.counters.issued
-            grid_id, config = slot.grid_id, switch_grid(worker, sm, slot.grid_id)
+            grid_id, config = slot.grid_id, switch_grid(sm, slot.grid_id)
             executed -= sm.counters.issued
-        sm.issue_keys[slot.scheduler] = _take_turn(config, worker, sm, slot, key_cycle(winner))
+        sm.issue_keys[slot.scheduler] = _take_turn(config, sm, slot, key_cycle(winner))
     return executed + sm.counters.issued

@@ -4,20 +4,11 @@ from typing import Annotated
 
 from warploom.native.functions import native
 from warploom.native.records import Array, Record
+from warploom.timing.settings import GpuSettings
 
 MAX_SCHEDULERS = 8
 MAX_DEPTH = 32
 LATENCY_PER_PASS = 2
-
-
-class LoadStoreTiming(Record):
-    interval: int
-    depth: int
-    operand_cycles: int
-    shared_latency: int
-    remote_latency: int
-    remote_ticks: int  # for a sector
-    match_cycles: int
 
 
 class LoadStoreQueue(Record):
@@ -34,12 +25,12 @@ class LoadStoreUnit(Record):
 
 
 @native
-def enqueue(unit: LoadStoreUnit, timing: LoadStoreTiming, scheduler: int, passes: int, cycle: int) -> tuple[int, int]:
+def enqueue(unit: LoadStoreUnit, gpu: GpuSettings, scheduler: int, passes: int, cycle: int) -> tuple[int, int]:
     """Returns the cycle of an instruction's first pass, and the cycle from which its queue can take another."""
     queue = unit.queues[scheduler]
     formed = max(cycle, queue.addresses_free)
     start = max(formed, unit.banks_free)
-    queue.addresses_free, unit.banks_free = formed + timing.interval, start + passes
+    queue.addresses_free, unit.banks_free = formed + gpu.load_store.interval_cycles, start + passes
     queue.departures[queue.oldest] = queue.last_departure = start
-    queue.oldest = queue.oldest + 1 if queue.oldest + 1 < timing.depth else 0
+    queue.oldest = queue.oldest + 1 if queue.oldest + 1 < gpu.load_store.queue_depth else 0
     return start, queue.departures[queue.oldest]

@@ -21,7 +21,7 @@ from warploom.timing.sm.pending_loads import barrier_tag, chain, end_access, no_
 from warploom.timing.sm.scheduler import MAX_WARPS
 from warploom.timing.sm.scoreboard import Tags, clear_at
 from warploom.timing.sm.shared_access import access_shared
-from warploom.timing.sm.state import ALL_ROWS, SmState, WarpSlot, WorkerState, tags_of, take_banks
+from warploom.timing.sm.state import ALL_ROWS, SmState, WarpSlot, tags_of, take_banks
 from warploom.timing.units import LINE_BITS, SECTOR_BYTES
 
 _LOCAL_MEMORY = 0x1000_0000_0000  # the address that local memory has in the caches
@@ -45,16 +45,16 @@ def _constant(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, requ
         ready = max(ready, fetch_constant(sm.fetch, config.fetch, line, cycle))
         turns += 1
     sm.schedulers[slot.scheduler].pipes_free[Pipe.CONSTANT] = cycle + turns * op.interval
-    clear_at(tags_of(slot), op.read_tag, cycle + config.load_store.operand_cycles, 0)
-    return ready + op.latency + (turns - 1) * config.control.constant_per_address
+    clear_at(tags_of(slot), op.read_tag, cycle + config.gpu.load_store.operand_cycles, 0)
+    return ready + op.latency + (turns - 1) * config.gpu.constant_cache.cycles_per_address
 
 
 @native
-def _send_atomic(config: GridConfig, sm: SmState, op: TimedOp, line: int, access: LineAccess, cycle: int) -> None:
+def _send_atomic(sm: SmState, op: TimedOp, line: int, access: LineAccess, cycle: int) -> None:
     floating = PacketKind.DOUBLE_ATOMIC if op.flags & OpFlags.DOUBLE else PacketKind.FLOAT_ATOMIC
     kind = floating if op.flags & OpFlags.FLOAT else PacketKind.ATOMIC
     repeats = repeats_of(access, op.width)
-    packet = send(sm.l1, config.l1, kind, line, access.sectors, max(repeats, count_bits(access.sectors)), cycle)
+    packet = send(sm.l1, kind, line, access.sectors, max(repeats, count_bits(access.sectors)), cycle)
     packet.repeats, packet.written = repeats, sector_updates_of(access, op.width)
     if op.flags & OpFlags.ANSWERED:
         packet.answered = True
@@ -62,63 +62,52 @@ def _send_atomic(config: GridConfig, sm: SmState, op: TimedOp, line: int, access
 
 
 @native
-def _find_sets(worker: WorkerState, sm: SmState, footprint: Footprint, first_line: int) -> None:
+def _find_sets(sm: SmState, footprint: Footprint, first_line: int) -> None:
     """Finds the L1 set of each line. Meanwhile the host prefetches the data and the tags of all of them."""
     for index in range(footprint.access_count):
         access = footprint.accesses[index]
         line = first_line + access.line
         prefetch(line << LINE_BITS | lowest_bit(access.sectors) * SECTOR_BYTES)
         prefetch(line << LINE_BITS | highest_bit(access.sectors) * SECTOR_BYTES)
-        worker.sets[index] = set_for(sm.l1.cache, line)
-        prefetch(address_of(worker.sets[index]))
+        sm.worker.sets[index] = set_for(sm.l1.cache, line)
+        prefetch(address_of(sm.worker.sets[index]))
     if footprint.access_count > 1:
         for index in range(footprint.access_count):
-            prefetch_line(sm.l1.cache, worker.sets[index], first_line + footprint.accesses[index].line)
+            prefetch_line(sm.l1.cache, sm.worker.sets[index], first_line + footprint.accesses[index].line)
 
 
 @native
-def _global(
-    config: GridConfig, worker: WorkerState, sm: SmState, op: TimedOp, footprint: Footprint, first_line: int, cycle: int
-) -> tuple[int, bool]:
+def _global(sm: SmState, op: TimedOp, footprint: Footprint, first_line: int, cycle: int) -> tuple[int, bool]:
     """Returns when the data whose time is known is in the L1, and whether the access may have to be deferred."""
     ready, must_defer = cycle, op.flags & OpFlags.WRITES != 0 or sm.deferred.writes_anywhere != 0
-    _find_sets(worker, sm, footprint, first_line)
+    _find_sets(sm, footprint, first_line)
     for index in range(footprint.access_count):
-        access, lines = footprint.accesses[index], worker.sets[index]
+        access, lines = footprint.accesses[index], sm.worker.sets[index]
         line = first_line + access.line
         if not op.flags & OpFlags.WRITES:
-            ready = max(
-                ready, read(sm.l1, config.l1, lines, line, access.sectors, op.flags | OpFlags.GLOBAL_LOAD, cycle)
-            )
+            ready = max(ready, read(sm.l1, lines, line, access.sectors, op.flags | OpFlags.GLOBAL_LOAD, cycle))
             must_defer |= sm.deferred.count != 0 and may_be_written(sm.deferred, line, access.sectors)
             continue
         mark_written(sm.deferred, line, access.sectors)
         if op.flags & OpFlags.READS:
             invalidate_sectors(sm.l1.cache, lines, line, access.sectors)
-            _send_atomic(config, sm, op, line, access, cycle)
+            _send_atomic(sm, op, line, access, cycle)
         else:
             size = min(access.lanes * op.width, count_bits(access.words) * 4, 4 * SECTOR_BYTES)
-            write_global(sm.l1, config.l1, lines, line, access.sectors, size, cycle)
+            write_global(sm.l1, lines, line, access.sectors, size, cycle)
     return ready, must_defer
 
 
 @native
 def _local(
-    config: GridConfig,
-    worker: WorkerState,
-    sm: SmState,
-    slot: WarpSlot,
-    op: TimedOp,
-    request: Request,
-    lanes: int,
-    cycle: int,
+    config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, request: Request, lanes: int, cycle: int
 ) -> tuple[int, int]:
     """Lanes' words are interleaved, so that a warp's use of one local address is one line."""
-    warp, addresses = slot.warp, worker.local_addresses
+    warp, addresses = slot.warp, sm.worker.local_addresses
     base = _LOCAL_MEMORY + (sm.l1.sm * MAX_WARPS + warp.slot) * (config.grid.local_bytes + 3 >> 2) * ROW_BYTES
     for lane in range(WARP_SIZE):
         addresses[lane] = base + (request.addresses[lane] & _OFFSET_MASK & -4) * WARP_SIZE + lane * 4
-    footprint = footprint_of(worker.coalescer, addresses, lanes, 4, BankUsage.CACHED)
+    footprint = footprint_of(sm.worker.coalescer, addresses, lanes, 4, BankUsage.CACHED)
     words, first_line = op.width + 3 >> 2, addresses[lowest_bit(lanes)] >> LINE_BITS
     passes = words * max(footprint.passes, footprint.tag_passes)
     start = ready = take_banks(config, sm, slot, op, passes, cycle)
@@ -127,10 +116,10 @@ def _local(
         for line in range(first_line + access.line, first_line + access.line + words):
             lines = set_for(sm.l1.cache, line)
             if op.flags & OpFlags.WRITES:
-                write_local(sm.l1, config.l1, lines, line, access.sectors, access.lanes * min(op.width, 4), start)
+                write_local(sm.l1, lines, line, access.sectors, access.lanes * min(op.width, 4), start)
             else:
-                ready = max(ready, read(sm.l1, config.l1, lines, line, access.sectors, 0, start))
-    sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1, config.l1))
+                ready = max(ready, read(sm.l1, lines, line, access.sectors, 0, start))
+    sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1))
     return ready, passes
 
 
@@ -139,11 +128,8 @@ def _lanes_by_space(op: TimedOp, request: Request) -> tuple[int, int, int]:
     """The global, shared and local lanes."""
     lanes = request.lanes
     if op.space != Space.GENERIC:
-        return (
-            lanes if op.space == Space.GLOBAL else 0,
-            lanes if op.space == Space.SHARED else 0,
-            lanes if op.space == Space.LOCAL else 0,
-        )
+        shared, local = lanes if op.space == Space.SHARED else 0, lanes if op.space == Space.LOCAL else 0
+        return lanes if op.space == Space.GLOBAL else 0, shared, local
     shared = local = 0
     for lane in range(WARP_SIZE):
         window = request.addresses[lane] & ~_OFFSET_MASK
@@ -188,14 +174,12 @@ def _access_opaque(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp,
 
 
 @native
-def access_memory(
-    config: GridConfig, worker: WorkerState, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int
-) -> None:
+def access_memory(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, cycle: int) -> None:
     request = next_request(sm.deferred)
     first_awaited, end, lag, must_defer = sm.l1.awaited_count, cycle, 0, False
     target = target_of(config, slot, op)
     if request.lanes == 0:
-        end_access(config, sm, slot, op, target, first_awaited, cycle + config.load_store.operand_cycles, 0)
+        end_access(config, sm, slot, op, target, first_awaited, cycle + config.gpu.load_store.operand_cycles, 0)
         return
     request.pc = slot.pc
     if op.space == Space.OPAQUE:
@@ -203,21 +187,21 @@ def access_memory(
         return
     global_lanes, shared_lanes, local_lanes = _lanes_by_space(op, request)
     if shared_lanes:
-        end = access_shared(config, worker, sm, slot, op, request, shared_lanes, cycle)
+        end = access_shared(config, sm, slot, op, request, shared_lanes, cycle)
     if global_lanes:
-        footprint = footprint_of(worker.coalescer, request.addresses, global_lanes, op.width, BankUsage.CACHED)
+        footprint = footprint_of(sm.worker.coalescer, request.addresses, global_lanes, op.width, BankUsage.CACHED)
         passes = max(footprint.passes, footprint.tag_passes)
         start = take_banks(config, sm, slot, op, passes, cycle)
         first_line = request.addresses[lowest_bit(global_lanes)] >> LINE_BITS
-        ready, must_defer = _global(config, worker, sm, op, footprint, first_line, start)
+        ready, must_defer = _global(sm, op, footprint, first_line, start)
         lag = LATENCY_PER_PASS * (footprint.passes - 1)
-        end = max(end, ready + config.l1.latency + max(lag, passes - 1))
-        sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1, config.l1))
+        end = max(end, ready + config.gpu.l1.hit_latency_cycles + max(lag, passes - 1))
+        sm.load_store.banks_free = max(sm.load_store.banks_free, backlog_until(sm.l1))
         if op.flags & OpFlags.ACQUIRES:
             invalidate(sm.l1.cache)
     if local_lanes:
-        ready, passes = _local(config, worker, sm, slot, op, request, local_lanes, cycle)
-        end = max(end, ready + config.l1.latency + LATENCY_PER_PASS * (passes - 1))
+        ready, passes = _local(config, sm, slot, op, request, local_lanes, cycle)
+        end = max(end, ready + config.gpu.l1.hit_latency_cycles + LATENCY_PER_PASS * (passes - 1))
     if op.space == Space.CONSTANT:
         end = _constant(config, sm, slot, op, request, cycle)
     end_access(config, sm, slot, op, target, first_awaited, end, lag)

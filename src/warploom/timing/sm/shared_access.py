@@ -8,7 +8,7 @@ from warploom.timing.decode.ops import BankUsage, OpFlags, TimedOp
 from warploom.timing.sm.coalescer import footprint_of
 from warploom.timing.sm.config import GridConfig
 from warploom.timing.sm.load_store import LATENCY_PER_PASS
-from warploom.timing.sm.state import SmState, WarpSlot, WorkerState, take_banks
+from warploom.timing.sm.state import SmState, WarpSlot, take_banks
 from warploom.timing.units import TICK_BITS
 
 _RANK_MASK = 0xFF
@@ -23,9 +23,9 @@ def _remote_lanes(slot: WarpSlot, request: Request, lanes: int) -> int:
 
 
 @native
-def _flits(worker: WorkerState, op: TimedOp, request: Request, lanes: int) -> int:
+def _flits(sm: SmState, op: TimedOp, request: Request, lanes: int) -> int:
     """A load has a request for each line besides its sectors, and an atomic's sectors go there and back."""
-    footprint, sectors = footprint_of(worker.coalescer, request.addresses, lanes, op.width, BankUsage.CACHED), 0
+    footprint, sectors = footprint_of(sm.worker.coalescer, request.addresses, lanes, op.width, BankUsage.CACHED), 0
     for index in range(footprint.access_count):
         sectors += count_bits(footprint.accesses[index].sectors)
     if not op.flags & OpFlags.WRITES:
@@ -35,28 +35,21 @@ def _flits(worker: WorkerState, op: TimedOp, request: Request, lanes: int) -> in
 
 @native
 def access_shared(
-    config: GridConfig,
-    worker: WorkerState,
-    sm: SmState,
-    slot: WarpSlot,
-    op: TimedOp,
-    request: Request,
-    lanes: int,
-    cycle: int,
+    config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, request: Request, lanes: int, cycle: int
 ) -> int:
     """Returns the cycle in which it ends."""
-    unit, timing = sm.load_store, config.load_store
+    unit, timing = sm.load_store, config.gpu.load_store
     lanes = lanes & ((1 << op.addressing_lanes) - 1) or lanes  # of ldmatrix and stmatrix, only some give addresses
-    footprint = footprint_of(worker.coalescer, request.addresses, lanes, op.width, op.usage)
+    footprint = footprint_of(sm.worker.coalescer, request.addresses, lanes, op.width, op.usage)
     passes = footprint.passes * op.repeats
     sm.counters.shared_accesses += 1
     sm.counters.shared_bank_conflicts += footprint.conflicts
     start = take_banks(config, sm, slot, op, passes, cycle)
     remote = _remote_lanes(slot, request, lanes) if sm.in_cluster else 0
     if not remote:
-        return start + timing.shared_latency + LATENCY_PER_PASS * (passes - 1)
-    length = _flits(worker, op, request, remote) * timing.remote_ticks
+        return start + timing.shared_latency_cycles + LATENCY_PER_PASS * (passes - 1)
+    length = _flits(sm, op, request, remote) * config.remote_sector_ticks
     unit.network_free = max(unit.network_free, start << TICK_BITS) + length
     sent = unit.network_free >> TICK_BITS
-    unit.banks_free = max(unit.banks_free, sent - config.l1.miss_queue_cycles)
-    return sent + timing.remote_latency
+    unit.banks_free = max(unit.banks_free, sent - config.gpu.l1.miss_queue_cycles)
+    return sent + timing.remote_shared_latency_cycles

@@ -66,7 +66,6 @@ class WorkerState(Record):
 
     ALIGNMENT = 64
     number: int
-    op_counts: Array[OpCounts]  # of the grid whose warp it is running
     coalescer: Coalescer
     routes: Annotated[Array[Route], ROUTE_BATCH]
     sets: Annotated[Array[Ref[CacheSet]], WARP_SIZE]
@@ -103,7 +102,9 @@ class SmResources(Record):
 
 class SmState(Record):
     ALIGNMENT = 64
-    # These four belong to the grid that the SM is working for: see `switch_grid`.
+    worker: Ref[WorkerState]  # of the host thread that runs it in this window
+    # These five belong to the grid that the SM is working for: see `switch_grid`.
+    op_counts: Array[OpCounts]
     counters: Ref[Counters]
     fetch: Ref[FetchUnit]
     barrier_tags: Array[int]
@@ -147,13 +148,13 @@ SLOT_RECORD_BYTES = size_of(WarpSlot)
 
 
 @native
-def switch_grid(worker: WorkerState, sm: SmState, grid_id: int) -> GridConfig:
+def switch_grid(sm: SmState, grid_id: int) -> GridConfig:
     """What the SM does next is done, and counted, for this grid."""
     config, number = sm.configs[grid_id], sm.l1.sm
     sm.counters = sm.l1.counters = config.per_sm[number].counters
     sm.fetch, sm.l1.grid_id, sm.in_cluster = config.per_sm[number].fetch, grid_id, config.cluster_sms > 1
     sm.barrier_tags = config.per_sm[number - number % config.cluster_sms if sm.in_cluster else number].barrier_tags
-    worker.op_counts = view(_AllOpCounts, config.op_counts + worker.number * config.op_counts_stride)
+    sm.op_counts = view(_AllOpCounts, config.op_counts + sm.worker.number * config.op_counts_stride)
     return config
 
 
@@ -188,8 +189,8 @@ def wake(config: GridConfig, sm: SmState, slot: WarpSlot) -> None:
 @native
 def take_banks(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, passes: int, cycle: int) -> int:
     """Queues an instruction for the data banks. Returns the cycle that its latency counts from."""
-    start, queue_free = enqueue(sm.load_store, config.load_store, slot.scheduler, passes, cycle)
+    start, queue_free = enqueue(sm.load_store, config.gpu, slot.scheduler, passes, cycle)
     pipes = sm.schedulers[slot.scheduler].pipes_free
     pipes[Pipe.LOAD_STORE] = max(pipes[Pipe.LOAD_STORE], queue_free)
-    clear_at(tags_of(slot), op.read_tag, start + config.load_store.operand_cycles, 0)
+    clear_at(tags_of(slot), op.read_tag, start + config.gpu.load_store.operand_cycles, 0)
     return start
