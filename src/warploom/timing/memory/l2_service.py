@@ -32,11 +32,11 @@ def _cross(l2: L2Cache, to: Slice, flits: int, cycle: int) -> int:
 @native
 def _read(l2: L2Cache, route: Route) -> int:
     near, home, sectors, cycle = route.near, route.home, route.packet.sectors, route.packet.cycle
-    paired = near.last_line == route.number  # requests for a line that everyone wants are served two at a time
+    at_once = 2 if near.last_line == route.number else 1  # successive reads of one line are served in pairs
     near.last_line = route.number
     near.counters.l2_sectors += count_bits(sectors)
-    cycle = reserve(near.lookups, cycle, l2.clock_ticks >> paired)
-    cycle = reserve(near.replies, cycle, count_bits(sectors) * l2.reply_ticks >> paired)
+    cycle = reserve(near.lookups, cycle, l2.clock_ticks // at_once)
+    cycle = reserve(near.replies, cycle, count_bits(sectors) * l2.reply_ticks // at_once)
     if address_of(near) == address_of(home):
         return read_at_home(l2, route, sectors, False, cycle)
     if near.cache.ways == 0:
@@ -62,7 +62,7 @@ def _pending_of(route: Route) -> PendingRead:
 
 @native
 def _read_or_join(l2: L2Cache, route: Route) -> int:
-    """SMs of one GPC that want the same sectors at about the same time get them from one answer."""
+    """SMs of one GPC that want the same sectors at about the same time get them from one reply."""
     packet, pending = route.packet, _pending_of(route)
     key = (route.number << 6 | route.gpc) << 4 | packet.sectors
     apart = abs(packet.cycle - pending.ready + pending.waited)
@@ -94,9 +94,8 @@ def _modify(l2: L2Cache, route: Route) -> int:
     is_far = address_of(near) != address_of(home)
     cycle = reserve(near.requests, packet.cycle, request_flits(packet) * l2.request_ticks)
     if is_far:
-        cycle = _cross(l2, home, request_flits(packet), _visit(l2, near, packet.sectors, cycle)) + (
-            l2.gpu.l2.far_cycles >> 1
-        )
+        cycle = _cross(l2, home, request_flits(packet), _visit(l2, near, packet.sectors, cycle))
+        cycle += l2.gpu.l2.far_cycles >> 1
     if l2.partitions > 1 and other.cache.ways > 0 and not (is_far and packet.kind == PacketKind.WRITE):
         invalidate_sectors(other.cache, set_at(other.cache, route.offset), route.number, packet.sectors)
     if packet.kind == PacketKind.WRITE:
@@ -115,12 +114,12 @@ def _modify(l2: L2Cache, route: Route) -> int:
 @native
 def _reach_host(l2: L2Cache, route: Route) -> int:
     """The host's memory is not cached here. Each column's first slice has its share of the link."""
-    home, packet = route.home if address_of(route.home) < address_of(route.other) else route.other, route.packet
+    first, packet = route.home if address_of(route.home) < address_of(route.other) else route.other, route.packet
     cycle = _visit(l2, route.near, packet.sectors, packet.cycle)
-    link = home.from_host if packet.kind == PacketKind.READ else home.to_host
+    link = first.from_host if packet.kind == PacketKind.READ else first.to_host
     cycle = reserve(link, cycle, count_bits(packet.sectors) * l2.host_sector_ticks)
     if packet.kind != PacketKind.READ:
-        home.busy_until = max(home.busy_until, cycle + l2.gpu.host_link.latency_cycles)
+        first.busy_until = max(first.busy_until, cycle + l2.gpu.host_link.latency_cycles)
     return cycle + l2.gpu.host_link.latency_cycles
 
 

@@ -18,7 +18,7 @@ class PacketKind(IntEnum):
 
 class Packet(Record):
     line: int
-    cycle: int  # when it leaves the SM; once served, when its answer is back
+    cycle: int  # when it leaves the SM; once served, when its reply is back
     kind: u8
     sectors: u8  # a bit for each
     repeats: u8  # of an atomic: how many lanes have the same address

@@ -70,9 +70,8 @@ def execute_run(config: GridConfig, sm: SmState, slot: WarpSlot, op: TimedOp, cy
     last = run_until(warp, slot.pc if slot.deferred_rows else op.run_last)
     slot.remaining = last + 1 - slot.pc
     sm.counters.issued += slot.remaining
-    sm.counters.thread_instructions += count_bits(warp.active) * (
-        grid.counted_before[last + 1] - grid.counted_before[slot.pc]
-    )
+    counted = grid.counted_before[last + 1] - grid.counted_before[slot.pc]
+    sm.counters.thread_instructions += count_bits(warp.active) * counted
     slot.penalty, slot.outcome = 0, Outcome.RUNNING
     if warp.event == Event.NONE:
         warp.pc = last + 1

@@ -51,9 +51,8 @@ def _sleep_until(config: GridConfig, slot: WarpSlot, op: TimedOp, cycle: int) ->
     warp = slot.warp
     duration = view(Op, config.grid.ops + slot.pc * OP_BYTES).slots[0]
     if op.usage != SleepOperand.IMMEDIATE:
-        duration = view(_Words, address_of(warp) + duration)[
-            lowest_bit(warp.active) if op.usage == SleepOperand.ROW else 0
-        ]
+        lane = lowest_bit(warp.active) if op.usage == SleepOperand.ROW else 0
+        duration = view(_Words, address_of(warp) + duration)[lane]  # the operand was a register's offset
     if cycle >= NEVER - NEVER // 16:  # a kernel that sleeps until the host answers would run out of cycles
         duration = 0
     nanoseconds = 1 << highest_bit(2 * min(duration, _LONGEST_SLEEP_NANOSECONDS) | 1)

@@ -172,8 +172,7 @@ def occupy(scheduler: WarpScheduler, policy: Policy, candidate: Candidate, op: T
     scheduler.free = max(cycle + op.slots, max(even, odd) - _READ_AHEAD_CYCLES)
     scheduler.pipes_free[op.pipe] = cycle + op.interval
     # Single precision has two half-wide pipes, and integer multiplication uses one of the same two.
-    # The condition is hard for the host to predict, so it is written without branches.
-    takes_imad = (op.pipe == Pipe.FP32) & (cycle & 3 == 1) & (scheduler.pipes_free[Pipe.IMAD] <= cycle)
-    scheduler.pipes_free[Pipe.IMAD] = cycle + 2 if takes_imad else scheduler.pipes_free[Pipe.IMAD]
+    if op.pipe == Pipe.FP32 and cycle % 4 == 1 and scheduler.pipes_free[Pipe.IMAD] <= cycle:
+        scheduler.pipes_free[Pipe.IMAD] = cycle + 2
     scheduler.last_slot = slot
     scheduler.first_order = _first_rank(policy, candidate.order >> _SLOT_BITS) << _SLOT_BITS
