@@ -1,15 +1,15 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.support.programs import WORKLOADS
 from warploom.errors import InputError
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.loader import BASE, DESCRIPTIONS
 from warploom.gpus.queries import device_attributes, device_properties
 
-RECORDED = json.loads((Path(__file__).parents[1] / "workloads" / "h100_device.json").read_text())
+RECORDED = json.loads((WORKLOADS / "h100_device.json").read_text())
 
 
 def test_the_h100_answers_every_query_as_the_card_did():
