@@ -73,20 +73,21 @@ def test_a_fault_is_raised_by_every_later_wait(device):
         assert fault.value.status == FaultKind.ILLEGAL_ADDRESS
 
 
-def test_the_time_between_events_is_the_cycles_between_them():
+def test_the_time_between_events_is_the_cycles_of_the_launch_call_and_the_kernel():
     device = Device()
     kernel, address = device.load(SCALE).kernel("scale"), device.upload(VALUES)
     start, end = device.create_event(), device.create_event()
-    device.streams.default.record(start)
+    device.default_stream.record(start)
     device.launch(kernel, 1, 32, address, 1.0)
-    device.streams.default.record(end)
+    device.default_stream.record(end)
     end.synchronize()
-    assert start.milliseconds_until(end) == pytest.approx(device.records[0].cycles / device.gpu.sm.clock_mhz / 1000)
+    cycles = device.gpu.launch.host_cycles + device.records[0].cycles
+    assert start.milliseconds_until(end) == pytest.approx(cycles / device.gpu.sm.clock_mhz / 1000)
 
 
 def test_the_default_stream_runs_between_the_work_of_blocking_streams(device):
     order = []
-    streams = device.create_stream(), device.streams.default, device.create_stream()
+    streams = device.create_stream(), device.default_stream, device.create_stream()
     device.launch(device.load(SCALE).kernel("scale"), 1, 32, device.upload(VALUES), 1.0, stream=streams[0])
     for number, stream in enumerate(streams):
         stream.submit(HostCall(lambda number=number: order.append(number)))

@@ -1,17 +1,17 @@
 import threading
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.support.kernels import kernel_text
 from tests.support.programs import compile_cuda, simulate
-from warploom.device import Device, DeviceError, Settings, dispatcher, jobs, patience
+from warploom.device import Device, DeviceError, Settings
 from warploom.device.allocations import Kind
-from warploom.device.settings import Observer
+from warploom.device.schedule import commands, pacing
+from warploom.device.transfers import Copy, Extent, Region
 from warploom.device.work import HostCall
 from warploom.gpus import load_gpu
 
@@ -23,7 +23,7 @@ RELEASED_TOGETHER = {"eight", "sixteen", "short_in_four_streams"}
 HANDING_OVER = {"equal_priority", "higher_priority"}
 # In these, the gaps between kernels or the time of DRAM add up.
 LOOSER = {"graph", "short_in_one_stream", "one_reader", "two_readers"}
-FLUSHING = "memory.flush_between_kernels=true"
+ONE_AT_A_TIME = "launch.one_at_a_time=true"
 
 COUNT = kernel_text("again: add.u32 r1, r1, 1; setp.lt.u32 p1, r1, 1000; @p1 bra again;").replace(
     "again:", "mov.u32 r1, 0; again:"
@@ -63,7 +63,7 @@ def test_overlapping_launches_take_the_same_cycles_on_any_number_of_threads():
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["--set", FLUSHING], ["--mode", "functional"], ["--check"]], ids=lambda each: " ".join(each)
+    "options", [[], ["--set", ONE_AT_A_TIME], ["--mode", "functional"], ["--check"]], ids=lambda each: " ".join(each)
 )
 def test_work_that_waits_for_other_work_finishes_as_on_an_h100(options):
     program = compile_cuda(PROGRAMS / "dependent.cu", "-rdc=true", "-arch=sm_90")
@@ -72,8 +72,10 @@ def test_work_that_waits_for_other_work_finishes_as_on_an_h100(options):
 
 
 class Bench:
-    def __init__(self, mode="timing", overrides=(), pinned=False):
-        self.device = device = Device(Settings(load_gpu("h100", overrides), mode=mode, isa="ptx", threads=1))
+    def __init__(self, mode="timing", overrides=(), pinned=False, **settings):
+        self.device = device = Device(
+            Settings(load_gpu("h100", overrides), mode=mode, isa="ptx", threads=1, **settings)
+        )
         self.flag = device.allocate(4, Kind.PINNED if pinned else Kind.DEVICE)
         self.first, self.second = device.create_stream(blocking=False), device.create_stream(blocking=False)
         self.kernel = cache(lambda text: device.load(text.encode()).kernel("k"))
@@ -103,11 +105,23 @@ def test_what_overlaps_does_not_depend_on_the_hosts_speed(pinned):
     assert spans(0.05) == quick
 
 
-def test_with_flushed_caches_each_launch_runs_alone():
-    bench = Bench(overrides=[FLUSHING])
+def test_one_setting_makes_launches_run_one_at_a_time_and_flushing_does_not():
+    def overlap_ns(setting):
+        bench = Bench(overrides=[setting])
+        bench.launch(COUNT, bench.first), bench.launch(COUNT, bench.second)
+        first, second = bench.spans()
+        return first[1] - second[0]
+
+    assert overlap_ns(ONE_AT_A_TIME) == 0 < overlap_ns("memory.flush_between_kernels=true")
+
+
+def test_launches_that_are_chosen_by_number_run_in_launch_order_though_a_later_one_is_ready_first():
+    bench = Bench(sample=2)
+    source, target = (Region(bench.device.allocate(1 << 26)) for _ in range(2))
+    bench.launch(COUNT, bench.first)
+    bench.first.submit(Copy(target, source, Extent(1 << 26)))
     bench.launch(COUNT, bench.first), bench.launch(COUNT, bench.second)
-    first, second = bench.spans()
-    assert first[1] == second[0] and bench.device.records[0].cycles == bench.device.records[1].cycles
+    assert (spans := bench.spans()) == sorted(spans)
 
 
 def test_launches_are_recorded_in_launch_order_whichever_ends_first():
@@ -118,7 +132,7 @@ def test_launches_are_recorded_in_launch_order_whichever_ends_first():
 
 
 def test_an_endless_launch_holds_back_only_so_many_records(monkeypatch):
-    monkeypatch.setattr(jobs, "MOST_WITHHELD", 5)
+    monkeypatch.setattr(commands, "MOST_WITHHELD", 5)
     bench = Bench()
     bench.launch(WAIT, bench.first)
     for _ in range(8):
@@ -129,35 +143,23 @@ def test_an_endless_launch_holds_back_only_so_many_records(monkeypatch):
     assert len(bench.spans()) == 10
 
 
+@pytest.mark.parametrize("mode", ["functional", "timing"])
 @pytest.mark.parametrize("look", ["query", "download"])
-def test_a_program_that_keeps_asking_sees_its_work_finish_after_the_same_number_of_tries(look):
+def test_a_program_that_keeps_asking_sees_its_work_finish_after_the_same_few_tries(look, mode):
     def tries():
-        bench, count = Bench(), 0
+        bench, count = Bench(mode), 0
         for text in (*[COUNT] * 8, RAISE):
             bench.launch(text, bench.first)
         while not (bench.first.query() if look == "query" else any(bench.device.download(bench.flag, 4))):
             count += 1
         return count
 
-    assert 2 < tries() == tries()
+    assert 2 < tries() == tries() < 30
 
 
-def test_a_program_that_polls_memory_is_kept_waiting_only_at_first(monkeypatch):
-    monkeypatch.setattr(patience, "MOST_SECONDS", 0.2)
-    bench = Bench(pinned=True)
-    flag = bench.device.space.memory.view(bench.flag, 4)
-    for _ in range(3):
-        flag[0] = 0
-        bench.launch(RAISE, bench.first)
-        while not flag[0]:
-            time.sleep(0.001)
-    assert len(bench.spans()) == 3
-
-
-@pytest.mark.parametrize("between_looks", ["is seen to poll", "records an event", "queries an idle stream"])
+@pytest.mark.parametrize("between_looks", ["does nothing", "records an event", "queries an idle stream"])
 def test_a_program_that_polls_memory_gets_its_answer(between_looks, monkeypatch):
-    monkeypatch.setattr(patience, "MOST_SECONDS", 0.1 if between_looks == "records an event" else 1e9)
-    monkeypatch.setattr(Observer, "polling_detector", lambda _: lambda: between_looks == "is seen to poll")
+    monkeypatch.setattr(pacing, "SILENCE_SECONDS", 1e6 if between_looks == "queries an idle stream" else 0.1)
     bench = Bench(pinned=True)
     flag, deadline = bench.device.space.memory.view(bench.flag, 4), time.monotonic() + 60
     bench.launch(RAISE, bench.first)
@@ -170,9 +172,8 @@ def test_a_program_that_polls_memory_gets_its_answer(between_looks, monkeypatch)
     assert flag[0]
 
 
-def test_a_host_function_that_is_seen_to_wait_holds_up_no_other_stream(monkeypatch):
-    monkeypatch.setattr(dispatcher, "HOST_CALL_SECONDS", 1e6)
-    monkeypatch.setattr(Observer, "polling_detector", lambda _: lambda: True)
+def test_a_host_function_that_waits_holds_up_no_other_stream(monkeypatch):
+    monkeypatch.setattr(pacing, "SILENCE_SECONDS", 0.1)
     bench, go, waits = Bench(), threading.Event(), []
     bench.first.submit(HostCall(lambda: waits.append(go.wait(60))))
     bench.launch(RAISE, bench.second)
@@ -181,18 +182,23 @@ def test_a_host_function_that_is_seen_to_wait_holds_up_no_other_stream(monkeypat
     assert len(bench.spans()) == 1 and waits == [True]
 
 
-def test_a_timed_kernel_is_not_simulated_while_only_the_host_can_help_it(monkeypatch):
-    bench = Bench(pinned=True)
-    flag, rests = bench.device.space.memory.view(bench.flag, 4), []
-
-    def rest(seconds):
-        rests.append(bench.device.scheduler.executor.simulators.overlapping.cycle)
-        flag[0] = len(rests) >= 3
-
-    monkeypatch.setattr(dispatcher, "time", SimpleNamespace(monotonic=lambda: 0, sleep=rest))
-    monkeypatch.setattr(bench.device.observer, "program_threads", lambda: 2)
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_a_kernel_that_waits_for_the_host_lasts_through_its_sleep_without_being_simulated(mode):
+    bench, minute_ns = Bench(mode, pinned=True), 60e9
     bench.launch(WAIT, bench.first)
-    assert len(bench.spans()) == 1 and rests == rests[:1] * 3
+    bench.device.system.sleep(minute_ns)
+    bench.device.space.memory.view(bench.flag, 4)[0] = 1
+    ((start, end),) = bench.spans()
+    assert end - start == pytest.approx(minute_ns, abs=1e5) and bench.device.records[0].warp_instructions < 1e8
+
+
+def test_the_sleep_of_a_bystander_moves_the_clock_only_while_the_other_threads_are_blocked():
+    bench = Bench(pinned=True)
+    bench.launch(RAISE, bench.first)
+    for are_others_blocked in False, True:
+        sleeper = threading.Thread(target=bench.device.system.sleep, args=(1e6, partial(bool, are_others_blocked)))
+        sleeper.start(), sleeper.join()
+        assert len(bench.device.records) == are_others_blocked
 
 
 @pytest.mark.parametrize("blocking", [True, False])
@@ -203,24 +209,8 @@ def test_streams_whose_work_is_over_are_forgotten(blocking):
     assert len(device.streams.active) < 100
 
 
-def test_patience_shrinks_for_a_program_that_answers_finished_work_and_returns_for_one_that_does_not():
-    def ticks_until_out(waiting):
-        ticks = 0
-        while not waiting.has_run_out:
-            waiting.note_silent_tick()
-            ticks += 1
-        return ticks
-
-    waiting = patience.Patience(lambda: lambda: False)
-    at_first = ticks_until_out(waiting)
-    waiting.note_work(), waiting.note_call()
-    assert ticks_until_out(waiting) < at_first / 10
-    waiting.note_call()
-    assert ticks_until_out(waiting) == at_first
-
-
 def test_held_work_is_bounded(monkeypatch):
-    monkeypatch.setattr(dispatcher, "MOST_WEIGHT", 300)
+    monkeypatch.setattr(pacing, "MOST_BACKLOG", 300)
     bench = Bench()
     for launched in range(1, 1000):
         bench.launch(RAISE, (bench.first, bench.second)[launched % 2])
@@ -229,12 +219,11 @@ def test_held_work_is_bounded(monkeypatch):
 
 
 def test_priorities_order_ready_work_in_a_functional_run():
-    bench, queued = Bench("functional"), threading.Event()
-    bench.device.streams.default.submit(HostCall(queued.wait))
+    bench = Bench("functional")
+    bench.launch(COUNT.replace("1000", "100000"), bench.device.default_stream)
     for priority in (0, -1, -3, -1):
         bench.launch(RAISE, bench.device.create_stream(priority=priority))
-    queued.set()
-    assert np.argsort([start for start, _ in bench.spans()]).tolist() == [2, 1, 3, 0]
+    assert np.argsort([start for start, _ in bench.spans()[1:]]).tolist() == [2, 1, 3, 0]
 
 
 @pytest.mark.parametrize("mode", ["functional", "timing"])

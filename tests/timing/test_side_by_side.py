@@ -7,6 +7,7 @@ from tests.support.kernels import Buffer, kernel_text
 from warploom.engine.launch import Launch
 from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices
+from warploom.engine.simulator import Faulted, Finished
 from warploom.errors import KernelFault
 from warploom.gpus import load_gpu
 from warploom.ptx.parser import parse_module
@@ -28,6 +29,12 @@ EXCHANGE = kernel_text(
 OWN_COUNTERS = ("l1_load_sectors", "l1_store_sectors", "shared_accesses", "pipe_load_store_instructions")
 
 
+def finishing(outcomes):
+    if outcomes and isinstance(outcomes[-1], Faulted):
+        raise outcomes[-1].error
+    return [each for each in outcomes if isinstance(each, Finished)]
+
+
 class Bench:
     def __init__(self, launches):
         self.buffer = Buffer(launches * WORDS)
@@ -44,13 +51,13 @@ class Bench:
     def run_together(self, simulator, arrivals):
         """Each arrival is a cycle, a priority and a launch. Gives each launch's start and counts."""
         self.buffer.words[:], finished = 0, []
-        for cycle, priority, launch in arrivals:
-            while simulator.cycle < cycle and len(finished) < len([1 for each in arrivals if each[2].grid_address]):
-                finished += simulator.advance(cycle)
+        for started, (cycle, priority, launch) in enumerate(arrivals):
+            while simulator.cycle < cycle and len(finished) < started:
+                finished += finishing(simulator.advance(cycle))
             simulator.start(launch, cycle, priority)
         while len(finished) < len(arrivals):
-            finished += simulator.advance()
-        by_launch = {id(each.launch): (each.start, each.counts._replace(detail=None)) for each in finished}
+            finished += finishing(simulator.advance())
+        by_launch = {id(each.launch.launch): (each.start, each.counts._replace(detail=None)) for each in finished}
         return [by_launch[id(launch)] for _, _, launch in arrivals]
 
 

@@ -139,7 +139,7 @@ class Simulator:
     def statistics(self) -> Statistics:
         """Of all launches so far. It waits for any that were queued on `device`."""
         device = self.device
-        device.streams.all_work().wait()
+        device.wait()
         launches, profiles = [each._asdict() for each in device.records], device.observer.profiles.as_data()
         return Statistics(asdict(device.gpu), device.settings.mode, True, profiles=profiles, kernels=launches)
 

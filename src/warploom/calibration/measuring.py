@@ -26,6 +26,7 @@ METRICS = {
     "shared_bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
 }
 _PROFILER_OPTIONS = "--clock-control none --cache-control all --csv --page raw --print-units base"
+_AS_UNDER_THE_PROFILER = "memory.flush_between_kernels=true", "launch.one_at_a_time=true"
 
 
 class Run(NamedTuple):
@@ -62,7 +63,7 @@ def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Run:
 
 
 def on_simulator(command: Sequence[str | Path], gpu: str, overrides: Sequence[str], options: Sequence[str] = ()) -> Run:
-    settings = [f"--set={each}" for each in (*overrides, "memory.flush_between_kernels=true")]
+    settings = [f"--set={each}" for each in (*overrides, *_AS_UNDER_THE_PROFILER)]
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder, "stats.json")
         warploom = [sys.executable, "-m", "warploom", "run", "--quiet", f"--gpu={gpu}", f"--stats={stats}"]

@@ -1,6 +1,7 @@
 """A functional run that the checker watches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -14,11 +15,11 @@ from warploom.check.sites import Sites
 from warploom.check.undefined.plan import Follower
 from warploom.check.watcher import BARRIER_CLOCKS, BLOCK_STATE_BYTES, WARP_CLOCKS, WARP_STATE_BYTES, step, watch
 from warploom.engine.calls import STACK_POINTER, frame_of
-from warploom.engine.launch import KernelCounts, Launch
+from warploom.engine.launch import Launch
 from warploom.engine.loader import LinkedKernel
 from warploom.errors import KernelFault, UnsupportedError
 from warploom.functional.hot_code import HotCode
-from warploom.functional.simulator import FunctionalSimulator
+from warploom.functional.simulator import FunctionalLaunch, FunctionalSimulator
 from warploom.functional.worker import work
 from warploom.gpus import Gpu
 from warploom.native.functions import Callback, compiled
@@ -35,12 +36,12 @@ _INSTRUCTIONS_ALONE = 1 << 20  # so that a small launch, and the start of a larg
 _MARK = 0x5A17_C4EC << 32  # no storage holds this by chance
 
 
-class CheckedSimulator:
+class CheckedSimulator(FunctionalSimulator):
     """The launch's memory must be a `CheckedMemory`. `found` hears of each finding when its launch ends."""
 
     def __init__(self, gpu: Gpu, threads: int, found: Callable[[Finding], None]) -> None:
-        self._gpu, self._threads, self._found = gpu, threads, found
-        self._functional = FunctionalSimulator(gpu, threads)
+        super().__init__(gpu, threads)
+        self._threads, self._found = threads, found
         self._prepared: WeakKeyDictionary[LinkedKernel, tuple[Sites, HotCode]] = WeakKeyDictionary()
         self._far_objects = Array.new(i64, FAR_OBJECTS * FAR_OBJECT_ENTRIES)
 
@@ -51,8 +52,8 @@ class CheckedSimulator:
             sites = Sites(kernel, compiled(step, _COMPILING).address)
             self._prepared[kernel] = sites, HotCode(kernel, self._threads, watching=sites.watching)
 
-    def run(self, launch: Launch) -> KernelCounts:
-        self.prepare(launch.kernel)
+    @contextmanager
+    def _running(self, launch: Launch) -> Iterator[FunctionalLaunch]:
         sites, hot_code = self._prepared[launch.kernel]
         with launch.running_on(self._gpu, timed=False, handlers=sites.handlers) as grid:
             checker = self._checker(launch, grid, sites)
@@ -64,8 +65,10 @@ class CheckedSimulator:
             checker.on_report, checker.new_trials = on_report.address, new_trials.address
             grid.watcher, grid.watcher_state = compiled(watch, _COMPILING).address, address_of(checker)
             last: Finding | None = None
+            running = self._spread(launch, grid, hot_code)
+            running.instructions_alone = _INSTRUCTIONS_ALONE
             try:
-                return self._functional.run_grid(launch, grid, None if launch.seed else hot_code, _INSTRUCTIONS_ALONE)
+                yield running
             except KernelFault as fault:
                 last = explainer.of_fault(fault)
                 raise

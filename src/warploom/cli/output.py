@@ -17,7 +17,7 @@ from warploom.results.selection import Position, Selector, Unmatched
 from warploom.results.statistics import Statistics
 from warploom.results.summary import Summary
 from warploom.results.table import table_text
-from warploom.shim.reports import Message, Progress, Report
+from warploom.shim.reports import Message, Polled, Progress, Report
 
 TICK_SECONDS = 0.05
 REDRAW_SECONDS = 0.2
@@ -69,6 +69,8 @@ class Output:
                 self.show(Message(report.text(), failure=report.severity == "error"))
         elif isinstance(report, Position):
             self.unmatched.add(report)
+        elif isinstance(report, Polled):
+            self.run.polled = True
         elif isinstance(report, Progress):
             self._progress = report
         else:

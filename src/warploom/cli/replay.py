@@ -14,7 +14,7 @@ from warploom.cli.options import add_check_options, add_simulation_options, find
 from warploom.cli.output import TICK_SECONDS, Output
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.device import Device, Settings
-from warploom.device.checkpointing import difference, restore
+from warploom.device.replay import difference, restore
 from warploom.device.settings import Observer
 from warploom.errors import InputError, WarploomError
 from warploom.results.findings import Finding
@@ -80,7 +80,7 @@ def _replay_checkpoint(arguments: Namespace) -> int:
         settings = replace(settings, mode="functional", check=True)
     with _output(arguments, settings) as output:
         device = Device(settings, _Forwarder(output))
-        device.streams.default.submit(restore(checkpoint, device))
+        device.default_stream.submit(restore(checkpoint, device))
         try:
             _wait(device, output)
         except WarploomError:
@@ -99,11 +99,10 @@ def _replay_checkpoint(arguments: Namespace) -> int:
 
 
 def _wait(device: Device, output: Output) -> None:
-    work = device.streams.all_work()
-    device.scheduler.dispatcher.let_run()
-    while output.bar and not work.done:
-        if running := device.scheduler.executor.running:
-            output.show(Progress(short_name(running[0]), running[1].progress()))
+    device.system.run_freely()
+    while output.bar and not device.system.is_idle():
+        if running := device.system.running_kernel():
+            output.show(Progress(*running))
         output.tick()
         time.sleep(TICK_SECONDS)
     device.synchronize()

@@ -73,7 +73,7 @@ def start_batched(thread: Thread, copy: Copy, stream: Stream, order: SourceOrder
 
 def check_batch(stream: Stream, count: int, flags: int) -> None:
     require(count and not flags, "the batch is empty, or has flags")
-    require(stream is not stream.streams.default, "a batch cannot go in the default stream")
+    require(not stream.is_default, "a batch cannot go in the default stream")
 
 
 def spread_over_batch(thread: Thread, count: int, values: int, type_name: str, firsts: int, length: int) -> list[Any]:
@@ -100,11 +100,11 @@ def _copy(thread: Thread, copy: Copy, stream: Stream, wait: bool, orders_peers: 
     own = thread.process.context_of(stream).ordinal
     foreign = [end for end in ends if end and end.device != own]
     ordinals = {end.device for end in foreign} if orders_peers else set()
-    peers = [device.streams.default for device in thread.process.open_devices if device.ordinal in ordinals]
+    peers = [device.default_stream for device in thread.process.open_devices if device.ordinal in ordinals]
     for peer in peers:
         stream.follow(peer)
     stream.copy(copy, wait)
     for peer in peers:
         peer.follow(stream)
     for end in foreign:
-        end.uses.add(stream, stream.last)
+        stream.keep_until_done(end.uses)

@@ -8,9 +8,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from warploom.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, WordOut, handle
 from warploom.cuda.declarations import Declaration, F, argument_in, arguments_of, declare
 from warploom.cuda.thread import Thread
-from warploom.device.conditionals import Conditional
 from warploom.device.executables import Executable
-from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node, check_edge
+from warploom.device.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, check_edge
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.transfers import Copy, Fill
@@ -126,6 +125,6 @@ def _context_of(thread: Thread, work: Work) -> object:
     """A node runs where its kernel was loaded, or else in the context that is current when it is made."""
     if isinstance(work, KernelLaunch):
         contexts = thread.process.contexts
-        return next(each.device.streams for each in contexts if work.kernel in each.kernels.values())
+        return next(each.device.default_stream for each in contexts if work.kernel in each.kernels.values())
     needs_device = isinstance(work, Copy | Fill | Conditional)
-    return thread.device.streams if needs_device and (thread.contexts or not thread.in_driver) else None
+    return thread.device.default_stream if needs_device and (thread.contexts or not thread.in_driver) else None

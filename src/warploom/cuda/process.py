@@ -12,13 +12,14 @@ from warploom.cuda.shared_pages import SharedPages
 from warploom.cuda.visibility import visible_devices
 from warploom.device.allocations import Allocation, Kind
 from warploom.device.code import Kernel, Module
-from warploom.device.device import Device, new_address_space
+from warploom.device.device import Device
 from warploom.device.graph_memory import GraphMemory
 from warploom.device.pools import Pools
 from warploom.device.settings import Observer, Settings
 from warploom.device.sharing import ImportedMemory
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Capture, Stream
+from warploom.device.system import System
 from warploom.device.textures import ImageObjects
 from warploom.device.virtual import VirtualMemory
 
@@ -52,9 +53,9 @@ class Context:
         require(not self._unavailable, "a kernel faulted on this device", Status.DEVICE_UNAVAILABLE)
         require(self.is_active or not self._was_reset, "the context is gone", Status.CONTEXT_IS_DESTROYED)
         with process.lock:
-            self.opened = self.opened or Device(process.settings, process.observer, process.space, self.ordinal)
+            self.opened = self.opened or Device(process.settings, process.observer, process.system, self.ordinal)
             runtime = RuntimeForKernels(process.settings.gpu, self.limits, process.space.memory)
-            self.opened.scheduler.executor.host_runtime = runtime
+            self.opened.answer_kernels_with(runtime)
             return self.opened
 
     @property
@@ -101,7 +102,7 @@ class Context:
             for capture in {stream.capture for stream in device.streams.captured if stream.capture}:
                 self._process.abandon_capture(capture)
             device.close()
-            self._unavailable = device.scheduler.sticky_error is not None
+            self._unavailable = device.has_failed
             for registration in [each for each in self._process.space.mappings.values() if each.owner is device]:
                 self._process.unregister(registration)
         self.opened, self._was_reset = None, True
@@ -133,7 +134,8 @@ class Process:
         self.visible: list[int] = []  # the index in the machine of each device that CUDA shows
         self.lock = threading.RLock()
         self.handles = Handles()
-        self.space = new_address_space(settings, observer)
+        self.system = System(settings, observer)
+        self.space = self.system.space
         self.virtual = VirtualMemory(self.space)
         self.imported = ImportedMemory(self.space)
         self.shared_pages = SharedPages(program, self.space.memory)
@@ -167,7 +169,7 @@ class Process:
         """Until those devices have done their work, which may use memory that is about to go."""
         for device in self.open_devices:
             if device.ordinal in ordinals:
-                device.streams.all_work().wait()
+                device.wait()
 
     def apply_peer_access(self) -> None:
         """What one context may reach, so may the others on its device."""
@@ -182,7 +184,7 @@ class Process:
 
     def context_of(self, stream: Stream) -> Context:
         for context in self.contexts:
-            if context.opened and context.opened.streams is stream.streams:
+            if context.opened and context.opened.owns(stream):
                 return context
         raise DeviceError(Status.INVALID_HANDLE, "the stream's context is gone")
 

@@ -53,17 +53,17 @@ class Thread:
     def device(self) -> Device:
         """The current device, unless it has a sticky error to raise."""
         device = self.context.device
-        device.scheduler.check()
+        device.check()
         return device
 
     def stream(self, handle: int = 0) -> Stream:
         if handle > PER_THREAD_STREAM:
             stream = self.handles.get(handle, Stream)
-            stream.streams.scheduler.check()
+            stream.check()
             return stream
         device = self.device
         if (handle or self.null_stream) == LEGACY_STREAM:
-            return device.streams.default
+            return device.default_stream
         if device not in self._own_streams:
             self._own_streams[device] = device.create_stream()
         return self._own_streams[device]

@@ -1,7 +1,8 @@
 """A functional run in which the instructions of interest first call back into Python."""
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,11 +12,11 @@ from warploom.debug.stop import Reason, Stop
 from warploom.engine.blocks import Words
 from warploom.engine.divergence import fail
 from warploom.engine.faults import WarpFault
-from warploom.engine.launch import KernelCounts, Launch
+from warploom.engine.launch import Launch
 from warploom.engine.loader import Handlers, LinkedKernel
 from warploom.engine.threads import Thread
 from warploom.errors import FaultKind, KernelFault, WarploomError
-from warploom.functional.simulator import FunctionalSimulator
+from warploom.functional.simulator import FunctionalLaunch, FunctionalSimulator
 from warploom.gpus import Gpu
 from warploom.handlers.handler import Half, handler_address
 from warploom.native.functions import Callback
@@ -29,26 +30,26 @@ from warploom.state.records import OP_BYTES, WARP_SIZE, Grid, Op, Request, Warp
 _Ops = Array[Op]
 
 
-class DebuggedSimulator:
+class DebuggedSimulator(FunctionalSimulator):
     def __init__(self, gpu: Gpu, debugger: Debugger) -> None:
-        self._gpu, self._debugger = gpu, debugger
-        self._functional = FunctionalSimulator(gpu, threads=1)
+        super().__init__(gpu, threads=1)
+        self._debugger = debugger
         self._handlers: WeakKeyDictionary[LinkedKernel, Handlers] = WeakKeyDictionary()
 
     def prepare(self, kernel: LinkedKernel) -> None:
         if kernel not in self._handlers:
             self._handlers[kernel] = kernel.compile(lambda operation: Half.WHOLE)
 
-    def run(self, launch: Launch) -> KernelCounts:
-        self.prepare(launch.kernel)
+    @contextmanager
+    def _running(self, launch: Launch) -> Iterator[FunctionalLaunch]:
         with launch.running_on(self._gpu, timed=False, handlers=self._handlers[launch.kernel]) as grid:
-            run = _Run(self._debugger, launch, grid)
+            hooks = _Hooks(self._debugger, launch, grid)
             try:
-                return self._functional.run_grid(launch, grid)
+                yield self._spread(launch, grid, hot_code=None)
             except WarpFault as fault:
-                if run.failure:
-                    raise run.failure from None
-                run.stop("fault", str(fault.cause), fault.warp, fault.pc, fault.warp.event_lanes)
+                if hooks.failure:
+                    raise hooks.failure from None
+                hooks.stop("fault", str(fault.cause), fault.warp, fault.pc, fault.warp.event_lanes)
                 raise
 
 
@@ -59,7 +60,7 @@ class _Stepping(NamedTuple):
     leaving: SourceLine | None  # None to stop at the next instruction
 
 
-class _Run:
+class _Hooks:
     def __init__(self, debugger: Debugger, launch: Launch, grid: Grid) -> None:
         self.failure: Exception | None = None
         self._debugger, self._launch, self._grid = debugger, launch, grid

@@ -15,48 +15,44 @@ from warploom.errors import UnsupportedError
 from warploom.results.selection import Position, is_chosen
 
 
-class Choice(NamedTuple):
+class Plan(NamedTuple):
     is_timed: bool
     series: Hashable = None  # unless the launch is sampled
 
 
-class Chooser:
+class Planner:
     def __init__(self, settings: Settings, observer: Observer, space: AddressSpace) -> None:
         self._settings, self._observer, self._space = settings, observer, space
         self._sampler = Sampler(settings.sample, settings.gpu.launch.overhead_cycles) if settings.sample else None
 
-    def begin(
-        self, work: KernelLaunch, services: DeviceServices, depth: int
-    ) -> tuple[Choice, AbstractContextManager[None] | None]:
+    def plan(self, work: KernelLaunch, services: DeviceServices) -> tuple[Plan, AbstractContextManager[None] | None]:
         """Called for each launch in turn. One that is saved, and its children, must run within the context."""
         settings, position = self._settings, self._count(work.kernel.name)
-        choice = Choice(
-            settings.is_timed and not (position and settings.timed and not is_chosen(settings.timed, position))
-        )
-        if self._sampler and choice.is_timed:
+        plan = Plan(settings.is_timed and not (position and settings.timed and not is_chosen(settings.timed, position)))
+        if self._sampler and plan.is_timed:
             series = work.kernel, work.grid, work.block, work.cluster, work.shared_bytes
-            choice = Choice(self._sampler.wants(series), series)
+            plan = Plan(self._sampler.wants(series), series)
         if not (position and is_chosen(settings.checkpoints, position)):
-            return choice, None
-        if depth:
+            return plan, None
+        if work.depth:
             self._refuse(position, "a kernel launched it; save the launch by the host")
-            return choice, None
+            return plan, None
         from warploom.checkpoints.writing import checkpoint_path
         from warploom.device.checkpointing import saving
 
         path = checkpoint_path(settings.checkpoint_folder, self._observer.process, position)
-        return choice, saving(path, work, self._space, services, self._observer)
+        return plan, saving(path, work, self._space, services, self._observer)
 
-    def begin_on_host(self, name: str) -> None:
+    def plan_on_host(self, name: str) -> None:
         if (position := self._count(name)) and is_chosen(self._settings.checkpoints, position):
             self._refuse(position, "a functional run computes it on the host; use --mode timing")
 
-    def settle(self, choice: Choice, counts: KernelCounts) -> tuple[KernelCounts, float | None]:
+    def settle(self, plan: Plan, counts: KernelCounts) -> tuple[KernelCounts, float | None]:
         """The launch's counts, and their error if they are an estimate."""
-        if self._sampler and choice.series:
-            if not choice.is_timed:
-                return self._sampler.estimate(choice.series, counts)
-            self._sampler.learn(choice.series, counts)
+        if self._sampler and plan.series:
+            if not plan.is_timed:
+                return self._sampler.estimate(plan.series, counts)
+            self._sampler.learn(plan.series, counts)
         return counts, None
 
     def _count(self, name: str) -> Position | None:

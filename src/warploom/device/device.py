@@ -9,17 +9,18 @@ from typing import Any, cast
 
 from warploom.binary.image import Image
 from warploom.binary.modules import read_images
-from warploom.device.allocations import AddressSpace, Kind
+from warploom.device.allocations import Kind
 from warploom.device.code import Kernel, Module
 from warploom.device.launches import KernelLaunch, pack_arguments
-from warploom.device.scheduler import Scheduler
+from warploom.device.nested import HostRuntime
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import require
 from warploom.device.streams import Event, Stream, Streams
+from warploom.device.system import System
 from warploom.device.transfers import Copy, Extent, Region
+from warploom.engine.services import DeviceServices
 from warploom.gpus import Gpu
 from warploom.inputs import read_bytes
-from warploom.memory.arena import DeviceMemory
 from warploom.program.module import Dim3
 from warploom.results.findings import Finding
 from warploom.results.records import KernelRecord
@@ -34,18 +35,19 @@ class Device:
         self,
         settings: Settings | None = None,
         observer: Observer | None = None,
-        space: AddressSpace | None = None,
+        system: System | None = None,
         ordinal: int = 0,
     ) -> None:
         self.settings = settings or Settings()
         self.observer = observer or Observer()
-        self.space = space or new_address_space(self.settings, self.observer)
-        self.ordinal = ordinal
-        self.scheduler = Scheduler(self.settings, self.observer, self.space, ordinal)
-        self.streams = Streams(self.scheduler)
+        self.system = system or System(self.settings, self.observer)
+        self.space, self.ordinal = self.system.space, ordinal
+        self._queue = self.system.new_queue(ordinal)
+        self.streams = Streams(self._queue)
+        self.default_stream = self.streams.default
         self._modules: list[Module] = []
         if self.settings.debugger:
-            self.settings.debugger.attach(lambda: self.streams.all_work().done)
+            self.settings.debugger.attach(self.system.is_idle)
 
     @property
     def gpu(self) -> Gpu:
@@ -61,6 +63,27 @@ class Device:
         """What `Settings(check=True)` has found in the work that has finished."""
         return self.observer.findings.all
 
+    @property
+    def services(self) -> DeviceServices:
+        """What the host does for its kernels, and their limits."""
+        return self._queue.executor.services
+
+    @property
+    def has_printed(self) -> bool:
+        return self._queue.executor.has_printed
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the host has learnt that a kernel died."""
+        return self._queue.sticky_error is not None
+
+    def check(self) -> None:
+        """Raises the sticky error, if there is one."""
+        self._queue.check()
+
+    def answer_kernels_with(self, runtime: HostRuntime) -> None:
+        self._queue.executor.host_runtime = runtime
+
     def load(self, code: os.PathLike[str] | str | bytes) -> Module:
         """Loads PTX, a cubin or a fat binary, from a path or from its bytes."""
         if isinstance(code, bytes):
@@ -75,7 +98,7 @@ class Device:
         return module
 
     def unload(self, module: Module) -> None:
-        self.streams.all_work().wait()
+        self.wait()
         self._modules.remove(module)
         module.unload()
 
@@ -86,7 +109,7 @@ class Device:
     def free(self, address: int, kinds: Sequence[Kind] = tuple(Kind)) -> None:
         """Waits for queued work first, since that may use the memory."""
         allocation = self.space.freeable(address, *kinds)
-        self.scheduler.wait(self.streams.all_work())
+        self._queue.wait(self.streams.all_work())
         self.space.free(allocation)
 
     def upload(self, content: Any, address: int | None = None) -> int:
@@ -94,20 +117,20 @@ class Device:
         buffer = ctypes.create_string_buffer(data := memoryview(content).tobytes(), len(data))
         address = self.allocate(len(data)) if address is None else address
         self.space.holding(address, len(data))
-        self.streams.default.copy(Copy(Region(address), _host(buffer), Extent(len(data))), wait=True)
+        self.default_stream.copy(Copy(Region(address), _host(buffer), Extent(len(data))), wait=True)
         return address
 
     def download(self, address: int, size: int) -> bytes:
         self.space.holding(address, size)
         buffer = ctypes.create_string_buffer(size)
-        self.streams.default.copy(Copy(_host(buffer), Region(address), Extent(size)), wait=True)
+        self.default_stream.copy(Copy(_host(buffer), Region(address), Extent(size)), wait=True)
         return buffer.raw
 
     def create_stream(self, blocking: bool = True, priority: int = 0) -> Stream:
         return Stream(self.streams, blocking, priority)
 
     def create_event(self, timed: bool = True) -> Event:
-        return Event(self.scheduler, timed)
+        return Event(self._queue, timed)
 
     def launch(
         self,
@@ -120,33 +143,42 @@ class Device:
         cooperative: bool = False,
         stream: Stream | None = None,
     ) -> None:
-        self.scheduler.check()
+        self._queue.check()
         parameters = pack_arguments(kernel, arguments)
         cluster = None if cluster is None else _dim3(cluster)
         work = KernelLaunch(kernel, _dim3(grid), _dim3(block), parameters, shared_bytes, cluster, cooperative)
-        (stream or self.streams.default).submit(work)
+        (stream or self.default_stream).submit(work)
+
+    def owns(self, stream: Stream) -> bool:
+        return stream.streams is self.streams
+
+    def record(self, event: Event) -> None:
+        """The event happens when all of its work so far has."""
+        self.streams.record(event)
+
+    def wait_for(self, event: Event, streams: Iterable[Stream]) -> None:
+        """All of its later work waits for the event. `streams` must include all that it has."""
+        self.streams.wait_for(event, streams)
+
+    def is_idle(self) -> bool:
+        return self.streams.all_work().done
+
+    def wait(self) -> None:
+        """Until the queued work is done. Unlike `synchronize`, it does not reveal errors or output."""
+        self.streams.all_work().wait()
 
     def synchronize(self) -> None:
         self.streams.forbid_during_capture()
-        self.scheduler.wait(self.streams.all_work())
+        self._queue.wait(self.streams.all_work())
 
     def close(self) -> None:
         """Waits for queued work, then frees everything that the device holds."""
-        self.streams.all_work().wait()
-        self.scheduler.close()
+        self.wait()
+        self._queue.close()
         for module in list(self._modules):
             self.unload(module)
         for allocation in self.space.owned_by(self):
             self.space.free(allocation)
-
-
-def new_address_space(settings: Settings, observer: Observer) -> AddressSpace:
-    capacity = settings.gpu.memory.size_mib << 20
-    if not settings.check:
-        return AddressSpace(capacity, DeviceMemory(settings.devices))
-    from warploom.device.checked_space import CheckedSpace
-
-    return CheckedSpace(capacity, settings.devices, observer.found)
 
 
 def _host(buffer: ctypes.Array[ctypes.c_char]) -> Region:

@@ -5,9 +5,8 @@ from enum import IntEnum, IntFlag
 from graphlib import CycleError
 
 from warploom.device.allocations import AddressSpace
-from warploom.device.conditionals import Conditional
 from warploom.device.graph_updates import UpdateError, UpdateResult, check_change, match_nodes
-from warploom.device.graphs import Graph, Node
+from warploom.device.graphs import Conditional, Graph, Node, graphs_in
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.transfers import Copy, Fill
@@ -100,7 +99,7 @@ class Executable(Graph):
             check_change(node, partner, self._first_work[node], self._space)
         _take_state(graph, source)
         for node, partner in pairs:
-            for inner, partner_inner in zip(node.work.graphs(), partner.work.graphs(), strict=True):
+            for inner, partner_inner in zip(graphs_in(node.work), graphs_in(partner.work), strict=True):
                 _take_state(inner, partner_inner)
             if isinstance(node.work, Conditional) and isinstance(partner.work, Conditional):
                 node.work = partner.work.with_bodies(node.work.bodies)
@@ -133,7 +132,7 @@ def _check_conditionals(graph: Graph) -> None:
 
 def _check_device_launch(graph: Graph) -> None:
     _check_on_one_device(graph.all_nodes(), _DEVICE_LAUNCH_KINDS, InstantiateResult.OPERATION_NOT_SUPPORTED)
-    require(any(not node.work.graphs() for node in graph.all_nodes()), "a graph that kernels launch cannot be empty")
+    require(any(not graphs_in(node.work) for node in graph.all_nodes()), "a graph that kernels launch cannot be empty")
 
 
 def _check_on_one_device(nodes: Iterable[Node], kinds: tuple[type, ...], if_pageable: InstantiateResult) -> None:

@@ -4,8 +4,7 @@ from collections import deque
 from enum import IntEnum
 
 from warploom.device.allocations import AddressSpace, Kind
-from warploom.device.conditionals import Conditional
-from warploom.device.graphs import Graph, Node
+from warploom.device.graphs import Conditional, Graph, Node, graphs_in
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status
 from warploom.device.transfers import Copy, Fill, Region
@@ -59,7 +58,7 @@ def match_nodes(graph: Graph, source: Graph) -> list[tuple[Node, Node]]:
     pairs = list(partners.items())
     for node, partner in partners.items():
         if type(node.work) is type(partner.work):
-            for inner in zip(node.work.graphs(), partner.work.graphs(), strict=False):
+            for inner in zip(graphs_in(node.work), graphs_in(partner.work), strict=False):
                 pairs += match_nodes(*inner)
     return pairs
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.tasks import FINISHED
+from warploom.device.tasks import FINISHED, Uses
 from warploom.device.work import GraphAllocate, GraphFree, Work
 
 
@@ -43,7 +43,7 @@ class Node:
 
     def set_work(self, work: Work) -> None:
         self.work = work
-        for inner in work.graphs():
+        for inner in graphs_in(work):
             inner.parent = self
 
 
@@ -105,12 +105,12 @@ class Graph(Work):
         """With those of the graphs within it."""
         for node in self.nodes:
             yield node
-            for inner in node.work.graphs():
+            for inner in graphs_in(node.work):
                 yield from inner.all_nodes()
 
     def all_graphs(self) -> list["Graph"]:
         """Itself, and the graphs within it."""
-        return [self, *(inner for node in self.all_nodes() for inner in node.work.graphs())]
+        return [self, *(inner for node in self.all_nodes() for inner in graphs_in(node.work))]
 
     def enclosing_graphs(self) -> list["Graph"]:
         """Itself, and the graphs that it is within. The outermost is last."""
@@ -166,8 +166,9 @@ class Graph(Work):
     def own_copy(self) -> "Graph":
         return self.clone()
 
-    def graphs(self) -> list["Graph"]:
-        return [self]
+    def keep_until_done(self, uses: Uses) -> None:
+        """What has those uses must stay until its launches so far are done."""
+        uses.add(self, self.last_launch)
 
     def _check_pairs(self, pairs: Sequence[tuple[Node, Node]]) -> None:
         self.check_members(node for pair in pairs for node in pair)
@@ -190,3 +191,32 @@ def check_edge(earlier: Work, later: Work, edge: Edge) -> None:
 
 def _link(earlier: Node, later: Node, edge: Edge) -> None:
     earlier.dependents[later] = later.dependencies[earlier] = edge
+
+
+@dataclass(frozen=True)
+class Conditional(Work):
+    """A node that runs a graph, or not, by a value that kernels set."""
+
+    kind: Literal["if", "while", "switch"]
+    handle: int
+    value: memoryview
+    bodies: list[Graph]  # an "if" may have a second, for "else"
+    immediate = False
+    serialised = True
+    is_recorded = True
+
+    def own_copy(self) -> "Conditional":
+        return self.with_bodies([body.clone() for body in self.bodies])
+
+    def with_bodies(self, bodies: list[Graph]) -> "Conditional":
+        return replace(self, bodies=bodies)
+
+    def chosen_body(self) -> Graph | None:
+        value = int.from_bytes(self.value, "little")
+        choice = value if self.kind == "switch" else int(not value)
+        return self.bodies[choice] if choice < len(self.bodies) else None
+
+
+def graphs_in(work: Work) -> list[Graph]:
+    """Those that it is, or holds."""
+    return [work] if isinstance(work, Graph) else work.bodies if isinstance(work, Conditional) else []

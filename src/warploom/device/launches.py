@@ -34,6 +34,8 @@ class KernelLaunch(Work):
     stand_in: str | None = None  # the library call that it serves
     priority: int | None = None  # in place of its stream's
     carveout_percent: int = -1  # in place of its kernel's
+    depth: int = 0  # 0 for a launch by the host, 1 for its children
+    pending_ancestors: int = 0  # of the grids that lead to it, those that hold a place among the pending launches
     is_recorded = True
     immediate = False
 

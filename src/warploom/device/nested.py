@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from warploom.device.code import Kernel
 from warploom.device.launches import KernelLaunch
@@ -40,23 +40,16 @@ class HostRuntime(Protocol):
     def limit(self, which: int) -> int: ...
 
 
-class Queued(NamedTuple):
-    work: Work
-    depth: int = 0  # 0 for a launch by the host, 1 for its children
-    pending: int = 0  # of the grids that lead to it, those that hold a place among the pending launches
-
-
 class DeviceRuntime:
-    def __init__(
-        self, parent: Queued, kernel: Kernel, services: DeviceServices, host: HostRuntime | None, ordinal: int
-    ) -> None:
+    def __init__(self, parent: KernelLaunch, services: DeviceServices, host: HostRuntime | None, ordinal: int) -> None:
+        kernel = parent.kernel
         self._parent, self._module, self._services, self._host_or_none = parent, kernel.module, services, host
         numbers = kernel.link()[0].storage.all_function_numbers
         self._kernels = {
             code_address(numbers[name]): name for name in kernel.module.cubin.kernel_names if name in numbers
         }
-        self._children: list[Queued] = []
-        self._tails: list[Queued] = []
+        self._children: list[Work] = []
+        self._tails: list[Work] = []
         self._errors: dict[tuple[str, str], int] = {}  # each thread's last
         self._buffers: dict[int, tuple[int, ...]] = {}  # of parameters, with the kernel and shape that each is for
         self._handles = count(_FIRST_HANDLE)
@@ -100,11 +93,11 @@ class DeviceRuntime:
             self._errors[_identity(thread)] = refusal.status
             return 0 if call in RETURNS_POINTER else refusal.status
 
-    def take_children(self) -> list[Queued]:
+    def take_children(self) -> list[Work]:
         children, self._children = self._children, []
         return children
 
-    def finish(self) -> list[Queued]:
+    def finish(self) -> list[Work]:
         """What the grid queued, in the order in which it is to run."""
         for buffer in self._buffers:
             self._services.memory.free(buffer)
@@ -140,13 +133,12 @@ class DeviceRuntime:
 
     def _queue(self, work: Work, stream: int) -> None:
         # As on an H100, other children do not count, since there they run while the parent goes on.
-        _, depth, pending = self._parent
+        pending, is_tail = self._parent.pending_ancestors, stream == TAIL_LAUNCH_STREAM
         has_room = pending + len(self._tails) < self._services.pending_launches
         require(has_room, "too many launches are pending", Status.PENDING_LAUNCHES_EXCEEDED)
-        if stream == TAIL_LAUNCH_STREAM:
-            self._tails.append(Queued(work, depth + 1, pending))
-        else:
-            self._children.append(Queued(work, depth + 1, pending + 1))
+        if isinstance(work, KernelLaunch):
+            work.depth, work.pending_ancestors = self._parent.depth + 1, pending + (not is_tail)
+        (self._tails if is_tail else self._children).append(work)
 
     def _create_event(self, thread: Thread, result: int, flags: int) -> None:
         require(flags & _EVENT_DISABLE_TIMING, "a kernel's events cannot be timed")

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -45,7 +44,16 @@ class Settings:
         return self.mode == "timing" and not (self.check or self.debugger)
 
     @property
-    def chooses_launches(self) -> bool:
+    def runs_one_at_a_time(self) -> bool:
+        return not self.is_timed or self.gpu.launch.one_at_a_time or self._chooses_launches
+
+    @property
+    def keeps_launch_order(self) -> bool:
+        """Launches that are chosen by number, or given seeds in turn, run in the order in which they were made."""
+        return self._chooses_launches or (self.seed is not None and not self.is_timed)
+
+    @property
+    def _chooses_launches(self) -> bool:
         return bool(self.timed or self.checkpoints or self.sample)
 
 
@@ -77,9 +85,18 @@ class Observer:
         """Whether the program is waiting for a call of its own to return."""
         return current_activity() is not None
 
-    def polling_detector(self) -> Callable[[], bool]:
-        """What it gives is called now and then, and says whether the program is seen to wait outside any call."""
-        return lambda: False
+    def polled(self) -> None:
+        """Work has run because the program seemed to be polling memory, so its timing may vary from run to run."""
+
+    def pause_program_clock(self, simulated_ns: float) -> None:
+        """From now the program's own clocks move only with the simulated one, which is given at each step."""
+
+    def resume_program_clock(self, simulated_ns: float) -> None:
+        """They move with real time again."""
+
+    def host_functions_slept_ns(self) -> int:
+        """So far."""
+        return 0
 
     def kernel_profiled(self, profile: KernelProfile) -> None:
         self.profiles.add(profile)

@@ -68,7 +68,7 @@ def export_memory(allocation: Allocation, space: AddressSpace, devices: list[Dev
     space.note_opaque(allocation.address, allocation.size)  # a check does not see what other processes write
     while not (shared := space.memory.shared_twin(allocation.address)):
         for device in devices:
-            device.streams.all_work().wait()
+            device.wait()
         with ExitStack() as locks:
             for device in devices:
                 locks.enter_context(device.streams.lock)
@@ -129,7 +129,7 @@ class SharedEvent(Event):
     """Two shared words stamp its latest recording, and the latest that has happened, by the system's clock."""
 
     def __init__(self, device: Device, imported: Export | None = None) -> None:
-        super().__init__(device.scheduler, timed=False)
+        super().__init__(device.streams.queue, timed=False)
         memory = device.space.memory
         if imported:
             require(imported.size == _STAMPS_BYTES, "it is not an event's handle", Status.MAP_FAILED)
@@ -144,10 +144,12 @@ class SharedEvent(Event):
         self._awaited = 0, FINISHED
 
     def record_in(self, stream: Stream) -> None:
+        self.check_device(stream.streams.queue)
+        require(not stream.capture, "an event that processes share cannot be captured", Status.CAPTURE_UNSUPPORTED)
         self.captured = None
         self.stamps[_RECORDED] = stamp = time.monotonic_ns()
         stream.submit(_Happen(self, stamp))
-        stream.streams.scheduler.dispatcher.let_run()  # another process may be waiting
+        stream.streams.queue.pacer.run_freely()  # another process may be waiting
 
     @property
     def task(self) -> Task | None:
@@ -155,7 +157,7 @@ class SharedEvent(Event):
         if stamps[_HAPPENED] >= (stamp := stamps[_RECORDED]):
             return FINISHED
         if self._awaited[0] != stamp:
-            self._awaited = stamp, self._scheduler.mark_when(lambda: stamps[_HAPPENED] >= stamp)
+            self._awaited = stamp, self._queue.mark_when(lambda: stamps[_HAPPENED] >= stamp)
         return self._awaited[1]
 
     @task.setter

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from warploom.device.conditionals import Conditional
-from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node
-from warploom.device.jobs import Source
+from warploom.device.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
 from warploom.device.launches import KernelLaunch
-from warploom.device.scheduler import Scheduler
+from warploom.device.schedule.commands import Source
+from warploom.device.schedule.queue import WorkQueue
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.tasks import BY_HAND, FINISHED, Task
+from warploom.device.tasks import FINISHED, Task, Uses
 from warploom.device.transfers import Copy, Fill
 from warploom.device.work import Batch, Work
 
@@ -48,35 +47,33 @@ def forbid_all(captures: Sequence[Capture], reason: str, status: Status = Status
 
 
 class Event:
-    def __init__(self, scheduler: Scheduler, timed: bool = True) -> None:
+    def __init__(self, queue: WorkQueue, timed: bool = True) -> None:
         self.timed = timed
         self.task: Task | None = None
         self.captured: tuple[Capture, Mapping[Node, Edge]] | None = None
-        self._scheduler = scheduler
+        self._queue = queue
 
     def synchronize(self) -> None:
-        self._scheduler.wait(self._uncaptured_task())
+        self._queue.wait(self._uncaptured_task())
 
     def query(self) -> bool:
-        if done := self._scheduler.poll(task := self._uncaptured_task()):
-            self._scheduler.learn(task)
-        return done
+        return self._queue.query(self._uncaptured_task())
 
     def milliseconds_until(self, later: "Event") -> float:
         """In simulated time."""
-        self.check_device(later._scheduler)
+        self.check_device(later._queue)
         start, end = self._uncaptured_task(spoils=False), later._uncaptured_task(spoils=False)
         recorded = self.task and later.task and self.timed and later.timed
         require(recorded, "both events must be timed and recorded", Status.INVALID_HANDLE)
         require(
-            (start.done or self._scheduler.poll(start)) and (end.done or later._scheduler.poll(end)),
+            self._queue.has_reached(start) and self._queue.has_reached(end),
             "an event has not happened yet",
             Status.NOT_READY,
         )
         return (end.time_ns - start.time_ns) / 1e6
 
-    def check_device(self, scheduler: Scheduler) -> None:
-        require(scheduler is self._scheduler, "the event belongs to another context", Status.INVALID_HANDLE)
+    def check_device(self, queue: WorkQueue) -> None:
+        require(queue is self._queue, "the event belongs to another context", Status.INVALID_HANDLE)
 
     def _uncaptured_task(self, spoils: bool = True) -> Task:
         if self.captured:
@@ -101,8 +98,8 @@ class WaitForEvent(Work):
 class Streams:
     """A device's streams. The default one waits for all that are blocking, and they for it."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.scheduler = scheduler
+    def __init__(self, queue: WorkQueue) -> None:
+        self.queue = queue
         self.lock = threading.RLock()
         self.numbers = count()
         self.active: set[Stream] = set()  # those whose last work the default stream has not waited for
@@ -116,17 +113,31 @@ class Streams:
         """For calls that concern all of its streams."""
         forbid_all([each.capture for each in self.captured if each.capture], "a stream is being captured")
 
+    def record(self, event: Event) -> None:
+        """The event happens when the work of all streams so far has."""
+        event.check_device(self.queue)
+        self.forbid_during_capture()
+        event.task, event.captured = self.all_work(), None
+
+    def wait_for(self, event: Event, streams: Iterable["Stream"]) -> None:
+        """Blocking streams wait for the default one, and streams that are made later begin behind the event."""
+        self.forbid_during_capture()
+        if event.captured and event.captured[0].streams:
+            raise event.captured[0].forbid("a context cannot join a capture")
+        for stream in self.default, *(each for each in streams if each.streams is self and not each.blocking):
+            stream.wait_for(event)
+        if event.task:
+            self.awaited_by_all = self.queue.mark([self.awaited_by_all, event.task])
+
     def include(self, launch: Task) -> None:
         """Counts a graph's launch in another device's stream as work of this device too."""
         with self.lock:
-            self._graphs_of_others = self.scheduler.mark([self._graphs_of_others, launch])
+            self._graphs_of_others = self.queue.mark([self._graphs_of_others, launch])
 
     def all_work(self) -> Task:
         with self.lock:
             self._forget_idle()
-            return self.scheduler.mark(
-                [self.default.last, self._graphs_of_others, *(each.last for each in self.active)]
-            )
+            return self.queue.mark([self.default.last, self._graphs_of_others, *(each.last for each in self.active)])
 
     def activate(self, stream: "Stream") -> None:
         if len(self.active) > self._most_active:
@@ -135,7 +146,7 @@ class Streams:
 
     def _forget_idle(self) -> None:
         """Nothing need wait for work that ended before the host's present."""
-        now_ns = self.scheduler.dispatcher.host_ns
+        now_ns = self.queue.clock.now_ns
         self.active = {each for each in self.active if not each.last.done or each.last.time_ns > now_ns}
         self._most_active = 2 * len(self.active) + _SPARE_STREAMS
 
@@ -150,30 +161,39 @@ class Stream:
         self.capture: Capture | None = None
         self.frontier: Mapping[Node, Edge] = {}  # what the next captured work depends on
         self.streams = streams
-        self._scheduler = streams.scheduler
+        self._queue = streams.queue
+
+    @property
+    def is_default(self) -> bool:
+        return self is self.streams.default
+
+    def shares_device(self, other: "Stream") -> bool:
+        return self.streams is other.streams
+
+    def keep_until_done(self, uses: Uses) -> None:
+        """What has those uses must stay until its work so far is done."""
+        uses.add(self, self.last)
 
     def submit(self, work: Work) -> None:
         """Queues work, or captures it."""
         if self.capture:
             return self._capture(work)
         _prepare(work)
-        dispatcher, priority = self._scheduler.dispatcher, work.priority if isinstance(work, KernelLaunch) else None
-        is_launch = isinstance(work, KernelLaunch | Graph)
-        dispatcher.note_call(ends_silence=is_launch)
+        priority = work.priority if isinstance(work, KernelLaunch) else None
         with self.streams.lock:
             after = self._predecessors()
-            if is_launch and (arrival_ns := dispatcher.arrival_ns(self._scheduler.executor)):
-                after.append(Task(time_ns=arrival_ns).start_after(()))
+            if isinstance(work, KernelLaunch | Graph):
+                self._queue.charge_launch()
             source = Source(self.number, self.priority if priority is None else priority, self._start)
             self.last = self._start(work, after, source)
-        dispatcher.throttle()
+        self._queue.note_queued(self.last)
 
     def launch_graph(self, graph: Graph, contexts: Iterable[object]) -> None:
-        """`contexts` are those of its nodes."""
+        """`contexts` are those of its nodes, each given as its default stream."""
         self.submit(graph)
-        for streams in contexts:
-            if isinstance(streams, Streams) and streams is not self.streams:
-                streams.include(graph.last_launch)
+        for context in contexts:
+            if isinstance(context, Stream) and not self.shares_device(context):
+                context.streams.include(graph.last_launch)
 
     def copy(self, copy: Copy, wait: bool = False) -> None:
         """Pageable memory is the caller's again on return, so a copy to it waits, and one from it is staged."""
@@ -189,7 +209,7 @@ class Stream:
             self.submit(copy.staged())
 
     def record(self, event: Event) -> None:
-        event.check_device(self._scheduler)
+        event.check_device(self._queue)
         if self.capture:
             self.captured_graph()
             event.captured = self.capture, self.frontier
@@ -198,7 +218,7 @@ class Stream:
 
     def follow(self, other: "Stream") -> None:
         """Its next work waits for what the other has been given so far."""
-        other.record(event := Event(other._scheduler))
+        other.record(event := Event(other._queue))
         self.wait_for(event)
 
     def wait_for(self, event: Event) -> None:
@@ -211,17 +231,24 @@ class Stream:
         elif event.task:
             raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
 
+    @property
+    def status(self) -> int:
+        """The error code of its device's work so far."""
+        return self._queue.status
+
+    def check(self) -> None:
+        """Raises its device's sticky error."""
+        self._queue.check()
+
     def synchronize(self) -> None:
-        self._scheduler.wait(self._work_so_far())
+        self._queue.wait(self._work_so_far())
 
     def query(self) -> bool:
         """Whether all its work is done."""
-        if done := self._scheduler.poll(mark := self._work_so_far()):
-            self._scheduler.learn(mark)
-        return done
+        return self._queue.query(self._work_so_far())
 
     def begin_capture(self, graph: Graph, after: Mapping[Node, Edge]) -> Capture:
-        require(self is not self.streams.default, "the default stream cannot be captured", Status.CAPTURE_UNSUPPORTED)
+        require(not self.is_default, "the default stream cannot be captured", Status.CAPTURE_UNSUPPORTED)
         is_free = not (self.capture or graph.is_being_captured)
         require(is_free, "the stream or the graph is being captured already", Status.ILLEGAL_STATE)
         graph.check_members(after)
@@ -255,13 +282,13 @@ class Stream:
 
     def implicit_captures(self) -> list[Capture]:
         """The captures that its next work would have to wait for, which only the default stream has."""
-        others = self.streams.captured if self is self.streams.default else ()
+        others = self.streams.captured if self.is_default else ()
         return [other.capture for other in others if other.blocking and other.capture]
 
     def _capture(self, work: Work) -> None:
         if self.priority and isinstance(work, KernelLaunch) and work.priority is None:
             work = replace(work, priority=self.priority)
-        context = self.streams if isinstance(work, KernelLaunch | Copy | Fill) else None
+        context = self.streams.default if isinstance(work, KernelLaunch | Copy | Fill) else None
         node = self.captured_graph().add(work, self.frontier, context)
         node.attributes, self.frontier = self.attributes, {node: PLAIN_EDGE}
 
@@ -270,7 +297,7 @@ class Stream:
             if self.capture:
                 self.capture.valid = False
             raise DeviceError(Status.INVALID_VALUE, "the event's capture has ended or failed")
-        if self is self.streams.default:
+        if self.is_default:
             raise capture.forbid("the default stream cannot join a capture", Status.CAPTURE_IMPLICIT)
         if not self.capture:
             self._join(capture, {})
@@ -286,22 +313,22 @@ class Stream:
     def mark(self) -> Task:
         """A task that is done when the stream's work so far is."""
         with self.streams.lock:
-            self.last = self._scheduler.mark(self._predecessors())
+            self.last = self._queue.mark(self._predecessors())
             return self.last
 
     def _work_so_far(self) -> Task:
         """Like `mark`, but the host's question must not become default-stream work, which other streams follow."""
-        if self is not self.streams.default:
+        if not self.is_default:
             return self.mark()
         self.forbid_during_capture()
         with self.streams.lock:
-            return self._scheduler.mark([self.last, *(each.last for each in self.streams.active if each.blocking)])
+            return self._queue.mark([self.last, *(each.last for each in self.streams.active if each.blocking)])
 
     def _copy_here(self, copy: Copy, observe: bool = True) -> None:
         with self.streams.lock:
-            turn = self._scheduler.mark(self._predecessors())
-            task = self.last = Task(BY_HAND)
-        self._scheduler.do_here(copy, turn, task, observe)
+            turn = self._queue.mark(self._predecessors())
+            task = self.last = self._queue.reserve()
+        self._queue.do_here(copy, turn, task, observe)
 
     def _predecessors(self) -> list[Task]:
         """What this stream's next work must follow. The caller makes that work the stream's `last`."""
@@ -318,21 +345,21 @@ class Stream:
         return [self.last, *(stream.last for stream in blocking)]
 
     def _start(self, work: Work, after: list[Task], source: Source) -> Task:
-        scheduler = self._scheduler
+        queue = self._queue
         if isinstance(work, RecordEvent):
-            work.event.task, work.event.captured = (task := scheduler.mark(after)), None
+            work.event.task, work.event.captured = (task := queue.mark(after)), None
             return task
         if isinstance(work, WaitForEvent):
-            return scheduler.mark([*after, work.event.task or FINISHED])
+            return queue.mark([*after, work.event.task or FINISHED])
         if isinstance(work, Batch):
             for step in work.steps:
                 after = [self._start(step, after, source)]
-            return scheduler.mark(after)
+            return queue.mark(after)
         if isinstance(work, Graph):
             return self._start_graph(work, after, source)
         if isinstance(work, Conditional) and not source.parent:
             work = work.own_copy()  # its bodies start later, and the program may change their nodes meanwhile
-        return scheduler.submit(work, after, source)
+        return queue.submit(work, after, source)
 
     def _start_graph(self, graph: Graph, after: list[Task], source: Source) -> Task:
         tasks: dict[Node, Task] = {}
@@ -341,14 +368,14 @@ class Stream:
             after = [self._start(step, after, source)]
         for node in graph.in_order():
             work, own, stream = node.work, source, self
-            if isinstance(node.context, Streams) and node.context is not self.streams:
-                stream = node.context.default  # only to reach its scheduler: the node joins none of its streams
+            if isinstance(node.context, Stream) and not self.shares_device(node.context):
+                stream = node.context  # only to reach its queue: the node joins none of its streams
                 own = own._replace(start=stream._start)
             if graph.uses_node_priorities and isinstance(work, KernelLaunch):
                 own = own._replace(priority=work.priority or 0)
             earlier = [tasks[each] for each in (tasks if work.serialised else node.dependencies)] or after
-            tasks[node] = stream._start(work, earlier, own) if node.enabled else self._scheduler.mark(earlier)
-        graph.last_launch = self._scheduler.mark([*after, *tasks.values()])
+            tasks[node] = stream._start(work, earlier, own) if node.enabled else self._queue.mark(earlier)
+        graph.last_launch = self._queue.mark([*after, *tasks.values()])
         return graph.last_launch
 
 
@@ -356,6 +383,6 @@ def _prepare(work: Work) -> None:
     """Links kernels now, so that one that cannot run is refused by the call that launches it."""
     if isinstance(work, KernelLaunch):
         work.kernel.link()
-    for graph in work.graphs():
+    for graph in graphs_in(work):
         for node in graph.nodes:
             _prepare(node.work)

@@ -1,14 +1,11 @@
 """What streams and graphs hold: descriptions of work, which can run any number of times."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from warploom.device.allocations import Allocation
 from warploom.gpus import Gpu
-
-if TYPE_CHECKING:
-    from warploom.device.graphs import Graph
 
 
 class Work:
@@ -22,10 +19,6 @@ class Work:
     def own_copy(self) -> "Work":
         """What a clone of the graph holds."""
         return self
-
-    def graphs(self) -> "Sequence[Graph]":
-        """Those that it is, or holds."""
-        return ()
 
     def run(self, gpu: Gpu) -> float:
         """Does the work, and returns the nanoseconds it takes on that GPU."""

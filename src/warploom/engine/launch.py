@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 from math import prod
@@ -85,29 +85,6 @@ class _Setup(NamedTuple):
         return grid
 
 
-class Surroundings:
-    """What else could change a launch's memory while it runs. By itself, nothing."""
-
-    def is_idle(self) -> bool:
-        """Whether nothing outside the device will act until one of the device's launches ends."""
-        return True
-
-    def others_can_move(self) -> bool:
-        """Whether the device has other work that is not stuck."""
-        return False
-
-    def other_kernels(self) -> list[str]:
-        """The names of those that the device is running beside this launch."""
-        return []
-
-    def give_way(self, insists: bool) -> bool:
-        """The launch may be waiting, and `insists` if that is all but sure. Returns whether others had a turn."""
-        return False
-
-    def notice(self, text: str) -> None:
-        """Tells the user."""
-
-
 @dataclass
 class Launch:
     kernel: LinkedKernel
@@ -123,10 +100,6 @@ class Launch:
     seed: int = 0  # any other varies the order of blocks and warps
     max_instructions: int | None = None
     can_hang: bool = True  # a trace ends, however long it spins
-    surroundings: Surroundings = field(default_factory=Surroundings, repr=False)
-    blocks_finished: Callable[[], int] = field(default=lambda: 0, repr=False)  # the simulator sets it and the rest
-    is_stuck: Callable[[], bool] = field(default=lambda: False, repr=False)  # to be asked only while it is paused
-    grid_address: int = field(default=0, repr=False)
 
     def __post_init__(self) -> None:
         if min(*self.grid, *self.block, *self.cluster) < 1 or prod(self.block) > MAX_BLOCK_THREADS:
@@ -135,9 +108,6 @@ class Launch:
             raise InputError(f"a grid of {self.grid} blocks is not made of clusters of {self.cluster}")
         if len(self.parameters) < self.kernel.parameter_bytes:
             raise InputError(f"{self.kernel.name} takes {self.kernel.parameter_bytes} bytes of parameters")
-
-    def progress(self) -> float:
-        return self.blocks_finished() / prod(self.grid)
 
     @contextmanager
     def running_on(self, gpu: Gpu, timed: bool, handlers: Handlers | None = None) -> Iterator[Grid]:
@@ -151,7 +121,7 @@ class Launch:
                     kernel.setups.clear()
                 setup = kernel.setups[key] = self._set_up(gpu, handlers, bank)
             grid = setup.fresh_grid(self.parameters[: kernel.parameter_bytes])
-            grid.seed, self.grid_address = self.seed, address_of(grid)
+            grid.seed = self.seed
             yield grid
 
     def _set_up(self, gpu: Gpu, handlers: Handlers, bank: int) -> _Setup:

@@ -208,6 +208,7 @@ class Launch:
     warp_cycles: int = cycles(0)  # between the starts of a block's warps
     interval_cycles: int = cycles(0)  # between the starts of two launches that are both ready
     host_cycles: int = cycles(0)  # between two launches by the host
+    one_at_a_time: bool = one_of(False, True)  # as under a profiler
     large_cluster_share: float = between(0, 1)  # of the SMs, those that take clusters of more than two blocks
 
 

@@ -17,7 +17,8 @@ DESCRIPTIONS = Path(__file__).resolve().with_name("descriptions")
 FIXED_ANSWERS = Path(__file__).with_name("fixed_answers.toml")
 GPGPUSIM_SUFFIX = ".config"
 BASE = DESCRIPTIONS / "h100.toml"  # has every setting, so that a file written before one existed still loads
-SAME_MACHINE = ("name", "memory.flush_between_kernels")  # changing these leaves a description validated
+# Changing these leaves a description validated.
+SAME_MACHINE = ("name", "memory.flush_between_kernels", "launch.one_at_a_time")
 KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list of numbers"}
 
 

@@ -44,7 +44,7 @@ class Owner:
         thread.handles.drop(self)
         if self.allocations:
             for device in thread.process.open_devices:
-                device.streams.all_work().wait()
+                device.wait()
         while self.allocations:
             thread.space.free(self.allocations.pop())
 

@@ -4,6 +4,7 @@ It is a file in memory. `ulimit -f` caps those as well, so under that limit it i
 """
 
 import ctypes
+import mmap
 import os
 from contextlib import suppress
 
@@ -24,16 +25,25 @@ _libc.mremap.argtypes = [ctypes.c_size_t] * 5
 
 
 class SharedFile:
-    """Offset 0 is SHARED_BASE."""
+    """In that of the shared zones, offset 0 is SHARED_BASE."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = SHARED_BYTES) -> None:
         self.descriptor = memory_file(_NAME)
         self.segment: int | None = None
         if not is_limited(FILE_SIZE):
-            os.ftruncate(self.descriptor, SHARED_BYTES)
+            os.ftruncate(self.descriptor, size)
             return
         with suppress(OSError):  # `ulimit -v` may leave no room for one, and then the file grows as far as it may
-            self.segment = _new_segment()
+            self.segment = _new_segment(size)
+
+    def view(self, size: int) -> memoryview:
+        """Maps its first bytes, wherever there is room."""
+        if self.segment is not None:
+            return memoryview((ctypes.c_char * size).from_address(_checked(_libc.shmat(self.segment, None, 0)))).cast(
+                "B"
+            )
+        self.extend_to(size)
+        return memoryview(mmap.mmap(self.descriptor, size))
 
     def extend_to(self, size: int) -> None:
         """Raises OSError past `ulimit -f`, where touching a mapping beyond the file's end would be fatal."""
@@ -55,9 +65,9 @@ def map_segment(address: int, size: int, segment: int, offset: int) -> None:
         _libc.shmdt(whole)
 
 
-def _new_segment() -> int:
+def _new_segment(size: int) -> int:
     """It is marked for removal at once, so that it goes when the last process that has it attached does."""
-    segment = _checked(_libc.shmget(_IPC_PRIVATE, SHARED_BYTES, _SHM_NORESERVE | 0o600))
+    segment = _checked(_libc.shmget(_IPC_PRIVATE, size, _SHM_NORESERVE | 0o600))
     try:
         _checked(_libc.shmat(segment, None, 0))
     finally:

@@ -22,6 +22,7 @@ class Statistics:
     findings: list[dict[str, Any]] | None = None  # None unless the run was checked
     profiles: list[dict[str, Any]] = field(default_factory=list)
     kernels: list[Launch] = field(default_factory=list)
+    polled: bool = False  # whether work ran because the program seemed to be polling memory
 
     @classmethod
     def load(cls, path: Path | str) -> Self:

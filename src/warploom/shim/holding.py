@@ -20,7 +20,7 @@ from warploom.errors import UnsupportedError
 
 HOLD_SIGNAL = 33
 POLL_SECONDS, MOST_POLLS = 0.0002, 100_000
-_GET_REGISTERS, _GET_FLOAT_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 14, 17, 0x4206, 0x4207
+_GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
 _ANY_CHILD = 0x4000_0000  # __WALL
 _STOPPED, _ENDED = "tT", "ZX"
 _RT_TGSIGQUEUEINFO, _SI_QUEUE = 297, -1
@@ -44,7 +44,7 @@ def threads_held(pid: int, spared: int, may_trace: bool, count_signalled: Callab
     try:
         for _ in range(MOST_POLLS):
             # A held thread neither ends nor starts another, so the list is complete once all in it are held.
-            waiting, states = count_signalled(), _thread_states(pid, spared)
+            waiting, states = count_signalled(), thread_states(pid, spared)
             for thread in states.keys() - traced.keys():
                 traced[thread] = may_trace and not _libc.ptrace(_SEIZE, thread, 0, 0)
                 if traced[thread]:
@@ -64,25 +64,11 @@ def threads_held(pid: int, spared: int, may_trace: bool, count_signalled: Callab
             _let_go(pid, thread)
 
 
-def registers_of(thread: int) -> bytes | None:
-    """The integer ones and then the others, if it can be traced."""
-    if _libc.ptrace(_SEIZE, thread, 0, 0):
-        return None
-    integers, others = (ctypes.create_string_buffer(512) for _ in range(2))
-    _libc.ptrace(_INTERRUPT, thread, 0, 0)
-    with suppress(ChildProcessError):
-        os.waitid(os.P_PID, thread, os.WSTOPPED | os.WEXITED | os.WNOWAIT | _ANY_CHILD)
-    failed = _libc.ptrace(_GET_REGISTERS, thread, 0, ctypes.addressof(integers))
-    failed |= _libc.ptrace(_GET_FLOAT_REGISTERS, thread, 0, ctypes.addressof(others))
-    _let_go(thread, thread)
-    return None if failed else integers.raw + others.raw
-
-
 def thread_status(folder: Path) -> dict[bytes, bytes]:
     return dict(line.partition(b":\t")[::2] for line in (folder / "status").read_bytes().split(b"\n"))
 
 
-def _thread_states(pid: int, spared: int) -> dict[int, str]:
+def thread_states(pid: int, spared: int) -> dict[int, str]:
     states = {}
     for folder in Path(f"/proc/{pid}/task").iterdir():
         with suppress(OSError):  # it has just ended

@@ -6,7 +6,7 @@ import os
 import struct
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_size_t
@@ -145,11 +145,6 @@ class RemoteProgram:
         with self._connection() as connection:
             connection.command(Command.CALL, function, *arguments)
             return connection.wait()
-
-    def polling_detector(self, shim_threads: Callable[[], int]) -> Callable[[], bool]:
-        from warploom.shim.polling import PollingDetector
-
-        return PollingDetector(self.pid, self.read if self._reachable and not self._watched else None, shim_threads)
 
     def entry_point(self, name: str) -> int | None:
         names = entry_names()

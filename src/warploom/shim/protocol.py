@@ -8,9 +8,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 GREETING = struct.Struct("5Q")
-WELCOME = struct.Struct("2i")  # the simulator's process; its System V segment, or -1. The shared file comes with it.
+# The simulator's process, then the System V segments (or -1) of the shared zones and the clock. Their files come too.
+WELCOME = struct.Struct("3i")
 REQUEST = struct.Struct("iI216s")  # the entry point; the number of the thread, or of a deferred call; the frame
-REPLAY, LEAVE, END_THREAD = -1, -2, -3  # requests that are not entry points
+REPLAY, LEAVE, END_THREAD, SLEEP = -1, -2, -3, -4  # requests that are not entry points
 SERVICE_THREAD = 0x7FFF_FFFF  # the number of the thread that runs host functions
 ENTRY_BYTES = 16
 

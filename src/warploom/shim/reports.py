@@ -5,7 +5,6 @@ import pickle
 import signal
 import socket
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +16,7 @@ from warploom.results.findings import Finding
 from warploom.results.profiles import KernelProfile
 from warploom.results.records import KernelRecord
 from warploom.results.selection import Position
+from warploom.shim.clock import ProgramClock
 from warploom.shim.program import RemoteProgram
 
 MAX_REPORT_BYTES = 1 << 17
@@ -36,7 +36,11 @@ class Progress(NamedTuple):
     fraction: float | None
 
 
-Report: TypeAlias = KernelRecord | KernelProfile | Finding | Message | Progress | Position
+class Polled:
+    """Work has run because the program seemed to be polling memory."""
+
+
+Report: TypeAlias = KernelRecord | KernelProfile | Finding | Message | Progress | Position | Polled
 
 
 class Reporter(Observer):
@@ -46,6 +50,8 @@ class Reporter(Observer):
         self._program = program
         self.process = process
         self.calls = 0  # that are being answered
+        self.clock = ProgramClock()
+        self._has_polled = False
 
     def send(self, report: Report) -> None:
         packet = pickle.dumps(report)
@@ -80,8 +86,19 @@ class Reporter(Observer):
         has_handler = any(caught >> number - 1 & 1 for number in _SIGNALS_THAT_ACT)
         return len(os.listdir(folder / "task")) - _SHIM_THREADS + has_handler
 
-    def polling_detector(self) -> Callable[[], bool]:
-        return self._program.polling_detector(lambda: self.calls + _SHIM_THREADS)
+    def polled(self) -> None:
+        if not self._has_polled:
+            self._has_polled = True
+            self.send(Polled())
+
+    def pause_program_clock(self, simulated_ns: float) -> None:
+        self.clock.pause(simulated_ns)
+
+    def resume_program_clock(self, simulated_ns: float) -> None:
+        self.clock.resume(simulated_ns)
+
+    def host_functions_slept_ns(self) -> int:
+        return self.clock.host_functions_slept
 
     def is_in_call(self) -> bool:
         return self.calls > 0

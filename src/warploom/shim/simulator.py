@@ -7,15 +7,13 @@ import struct
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from warploom.binary.signatures import short_name
 from warploom.cuda.dispatch import Call
 from warploom.cuda.process import Process
 from warploom.cuda.thread import Thread
-from warploom.device.leaving import drop_work, finish_work
-from warploom.device.settings import Settings
+from warploom.device import Caller, Settings
 from warploom.libraries import declare_if_library_call
 from warploom.native.activity import current_activity
 from warploom.shim.library import entry_names
@@ -27,6 +25,7 @@ from warploom.shim.protocol import (
     REPLAY,
     REQUEST,
     SERVICE_THREAD,
+    SLEEP,
     WELCOME,
     Connection,
     Greeting,
@@ -47,16 +46,18 @@ class Simulator:
         self._program = RemoteProgram(pid, Connection(service), greeting)
         self._reporter = Reporter(reports, self._program, number)
         self._process = Process(self._program, settings, self._reporter, program_name(pid), greeting.forked)
-        self._threads: dict[int, Thread] = defaultdict(lambda: Thread(self._process))  # by the shim's numbers
-        self._threads[SERVICE_THREAD].runs_host_functions = True
+        self._system = self._process.system
+        # By the shim's numbers.
+        self._threads: dict[int, tuple[Thread, Caller]] = defaultdict(lambda: (Thread(self._process), Caller()))
+        self._threads[SERVICE_THREAD][0].runs_host_functions = True
         self._has_left = False
 
     def serve(self, socket_name: str, show_progress: bool) -> None:
         """Returns when the program's process has gone. Each of its connections gets a thread here."""
         listener = listen(socket_name, os.getpid())
-        shared = self._process.space.memory.pages.shared_file
-        welcome = WELCOME.pack(os.getpid(), -1 if shared.segment is None else shared.segment)
-        socket.send_fds(self._service, [welcome], [shared.descriptor])
+        files = self._process.space.memory.pages.shared_file, self._reporter.clock.file
+        welcome = WELCOME.pack(os.getpid(), *(-1 if file.segment is None else file.segment for file in files))
+        socket.send_fds(self._service, [welcome], [file.descriptor for file in files])
         events = select.poll()
         events.register(listener, select.POLLIN)
         events.register(self._service, select.POLLRDHUP)
@@ -73,8 +74,7 @@ class Simulator:
                 if show_progress:
                     self._reporter.send(self._progress())
                 finishing.join(PROGRESS_MILLISECONDS / 1000)
-        for device in self._process.open_devices:
-            drop_work(device)
+        self._system.drop_work()
         self._process.space.report_leaks()
         if debugger := self._process.settings.debugger:
             debugger.finish()
@@ -84,19 +84,36 @@ class Simulator:
         with channel, suppress(ConnectionError):
             while len(request := channel.recv(REQUEST.size, socket.MSG_WAITALL)) == REQUEST.size:
                 entry, number, frame = REQUEST.unpack(request)
-                thread = self._threads[number]
-                if entry == REPLAY:
-                    self._replay(thread, *struct.unpack_from("2Q", frame))
-                elif entry == LEAVE:
-                    self._finish_work()
-                elif entry == END_THREAD:
-                    del self._threads[number]
+                thread, caller = self._threads[number]
+                self._system.act_for(caller)
+                if entry < 0:
+                    connection.finish_call(self._answer_request(entry, number, frame))
+                    continue
                 self._reporter.calls += 1
                 try:
-                    status = _call(entry).run(thread, frame) if entry >= 0 else 0
+                    status = _call(entry).run(thread, frame)
                 finally:
                     self._reporter.calls -= 1
                 connection.finish_call(status, self._process.initialised)
+
+    def _answer_request(self, request: int, number: int, frame: bytes) -> int:
+        """One of the shim's own."""
+        first, second = struct.unpack_from("2Q", frame)
+        if request == SLEEP:
+            return self._system.sleep(first, partial(self._are_others_blocked, second))
+        if request == REPLAY:
+            self._replay(self._threads[number][0], first, second)
+        elif request == LEAVE:
+            self._finish_work()
+        elif request == END_THREAD:
+            del self._threads[number]
+        return 0
+
+    def _are_others_blocked(self, sleeper: int) -> bool:
+        """Whether no other thread of the program computes, or is in a call."""
+        from warploom.shim.holding import thread_states
+
+        return not (self._reporter.calls or "R" in thread_states(self._program.pid, sleeper).values())
 
     def _replay(self, thread: Thread, address: int, count: int) -> None:
         for entry, number, frame in REQUEST.iter_unpack(self._program.read(address, count * REQUEST.size)):
@@ -104,15 +121,13 @@ class Simulator:
 
     def _finish_work(self) -> None:
         self._has_left = True
-        finish_work(self._process.open_devices)
+        self._system.finish_work()
 
     def _progress(self) -> Progress:
         if activity := current_activity():
             return Progress(activity, None)
-        for device in self._process.open_devices:
-            if running := device.scheduler.executor.running:
-                return Progress(short_name(running[0]), running[1].progress())
-        return Progress("", None)
+        running = self._system.running_kernel()
+        return Progress(*running) if running else Progress("", None)
 
 
 def program_name(pid: int) -> str:

@@ -3,14 +3,14 @@
 import math
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from warploom.engine.faults import fault_of
-from warploom.engine.launch import KernelCounts, Launch
+from warploom.engine.launch import Launch
 from warploom.engine.loader import LinkedKernel
+from warploom.engine.simulator import FOREVER, Faulted, Finished, Outcome, Simulator, Stalled
 from warploom.gpus import Gpu
 from warploom.native.functions import compiled
 from warploom.native.intrinsics import address_of
@@ -18,7 +18,6 @@ from warploom.sizes import round_up
 from warploom.state.records import Warp
 from warploom.timing.counters.statistics import OpStatistics
 from warploom.timing.decode.decoding import decode
-from warploom.timing.grids.state import MAX_GRIDS
 from warploom.timing.grids.storage import GridStorage
 from warploom.timing.hardware import Hardware, shards_for
 from warploom.timing.memory.cache import next_epoch
@@ -31,22 +30,14 @@ from warploom.timing.timed_launch import TimedKernel, TimedLaunch
 from warploom.timing.units import NEVER
 
 MAX_THREADS = 32
-FOREVER = 1 << 62
 _GROUPS_FOR_A_THREAD = 4
 
 
-class Finished(NamedTuple):
-    launch: Launch
-    start: int  # its cycles count from here, which is later than it came if it had to wait for room
-    counts: KernelCounts
-
-
-class TimingSimulator:
-    """One GPU. Its L2 carries over from each launch to the next. Cycles here are those of the device's clock."""
+class TimingSimulator(Simulator):
+    """One GPU. Its L2 carries over from each launch to the next."""
 
     def __init__(self, gpu: Gpu, threads: int) -> None:
         self.gpu, self.threads = gpu, min(threads, MAX_THREADS)
-        self.cycle = 0  # up to which it has been simulated
         self._l2 = new_l2(gpu)
         self._slices = self._l2.slices.numpy(gpu.l2.slices)
         self._hardware = Hardware(gpu, self._l2, self.threads)
@@ -57,27 +48,14 @@ class TimingSimulator:
         self._woke = self._last_end = 0  # when it last ceased to be idle, which SMs count from; when its launches ended
         self._origin = 0  # the L2's own cycle then
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._running) == MAX_GRIDS
-
     def prepare(self, kernel: LinkedKernel) -> None:
-        """Compiles or loads whatever running the kernel needs."""
         if kernel not in self._kernels:
             _compiled_model()
             kernel.handlers(timed=True)
             decoded, counted = decode(self.gpu, kernel), kernel.counted_before.numpy(len(kernel.operations) + 1)
             self._kernels[kernel] = TimedKernel(decoded, OpStatistics(decoded, np.diff(counted)))
 
-    def run(self, launch: Launch) -> KernelCounts:
-        """With the GPU to itself."""
-        self.start(launch, self._last_end)
-        while not (finished := self.advance()):
-            pass
-        return finished[0].counts
-
-    def start(self, launch: Launch, cycle: int, priority: int = 0) -> None:
-        """The lowest `priority` comes first."""
+    def start(self, launch: Launch, cycle: int, priority: int = 0) -> TimedLaunch:
         self.prepare(launch.kernel)
         hardware, cycle = self._hardware, max(cycle, self.cycle)
         timed = TimedLaunch(self.gpu, launch, self._kernels[launch.kernel], self._free_storage(), priority)
@@ -93,20 +71,32 @@ class TimingSimulator:
         distributor.group_sms = min(math.lcm(distributor.group_sms, size), sm_count)
         self._machine.has_new_grids = True
         self._shard_l2(hardware.config.l1.shards)
+        return timed
 
-    def advance(self, until: int = FOREVER) -> list[Finished]:
-        """Stops sooner if a launch ends, and now and then besides. A fault ends every launch."""
-        machine = self._machine
-        machine.until = until - self._woke
+    def advance(self, until: int = FOREVER) -> list[Outcome]:
+        self._machine.until, outcomes = until - self._woke, list[Outcome]()
+        for timed in self._running:
+            timed.state.work_left = timed.budget
         try:
             self._run_threads()
             self._raise_fault()
-            return self._look_at_launches(until)
-        except BaseException:
-            self.abandon()
-            raise
+            outcomes += self._end_launches(until)
+            for timed in self._running:
+                timed.budget = timed.state.work_left
+                if timed.budget <= 0 and timed.review(timed.instructions()):
+                    outcomes.append(Stalled(timed))
+        except Exception as error:
+            outcomes.append(Faulted(self.abandon(error)))
+        return outcomes
 
-    def abandon(self) -> None:
+    def skip(self, until: int) -> None:
+        cycles = max(until - self.cycle, 0)
+        self.cycle, self._woke, self._last_end = self.cycle + cycles, self._woke + cycles, self._last_end + cycles
+        for timed in self._running:
+            timed.storage.config.clock_origin = self._woke
+            timed.skipped_cycles += cycles if timed.state.started else 0
+
+    def abandon(self, error: Exception) -> Exception:
         for timed in self._running:
             timed.close()
         self._running.clear()
@@ -114,8 +104,9 @@ class TimingSimulator:
             if part.grid_traffic:
                 flush_traffic(part)
         self._sleep()
+        return error
 
-    def _look_at_launches(self, until: int) -> list[Finished]:
+    def _end_launches(self, until: int) -> list[Finished]:
         machine, finished = self._machine, []
         now = self._hardware.config.window_end
         has_arrived = max(now, machine.next_cycle) + machine.window_cycles > until - self._woke
@@ -123,8 +114,8 @@ class TimingSimulator:
         for timed in self._running.copy():
             if timed.state.is_over:
                 start, counts = self._woke + timed.state.first_start, timed.counts(self._origin)
-                self._last_end = max(self._last_end, start + (counts.cycles or 0))
-                finished.append(Finished(timed.launch, start, counts))
+                self._last_end = max(self._last_end, end := start + (counts.cycles or 0))
+                finished.append(Finished(timed, start - timed.skipped_cycles, end, counts))
                 self._running.remove(timed)
                 timed.close()
                 timed.storage.release(timed.placement)
@@ -134,9 +125,6 @@ class TimingSimulator:
             self._queue_grids()
         elif has_arrived:
             self.cycle = max(self.cycle, until)
-        for timed in self._running:
-            if timed.state.work_left <= 0:
-                timed.review()
         return finished
 
     def _raise_fault(self) -> None:

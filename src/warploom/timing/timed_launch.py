@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warploom.engine.blocks import block_of
 from warploom.engine.divergence import fail_at_barrier
 from warploom.engine.launch import Detail, KernelCounts, Launch
-from warploom.engine.watchdog import Watchdog
+from warploom.engine.watchdog import RunningLaunch
 from warploom.errors import UnsupportedError
 from warploom.gpus import Gpu
 from warploom.state.records import Warp
@@ -16,7 +16,7 @@ from warploom.timing.decode.decoding import Decoded
 from warploom.timing.grids.storage import GridStorage
 from warploom.timing.units import NEVER
 
-_FIRST_REVIEW_INSTRUCTIONS = 1 << 21
+_REVIEW_INSTRUCTIONS = 1 << 21
 
 
 class TimedKernel(NamedTuple):
@@ -24,18 +24,16 @@ class TimedKernel(NamedTuple):
     statistics: OpStatistics
 
 
-class TimedLaunch:
+class TimedLaunch(RunningLaunch):
     def __init__(self, gpu: Gpu, launch: Launch, kernel: TimedKernel, storage: GridStorage, priority: int) -> None:
-        self.launch, self.storage, self.priority, self.state = launch, storage, priority, storage.state
+        self.storage, self.priority, self.state = storage, priority, storage.state
+        self.skipped_cycles = 0  # since its first block started
         self._gpu, self._statistics = gpu, kernel.statistics
         with ExitStack() as holdings:
-            self.grid = grid = holdings.enter_context(launch.running_on(gpu, timed=True))
+            grid = holdings.enter_context(launch.running_on(gpu, timed=True))
             self.placement = storage.set_up(launch, grid, kernel.decoded)
             self._holdings = holdings.pop_all()
-        state = self.state
-        launch.blocks_finished = lambda: state.finished * grid.blocks_per_cluster
-        self._watchdog = Watchdog(launch, grid, _FIRST_REVIEW_INSTRUCTIONS)
-        state.work_left, launch.is_stuck = self._watchdog.allowance(), self._is_stuck
+        super().__init__(launch, grid, _REVIEW_INSTRUCTIONS)
 
     @property
     def must_keep_starting(self) -> bool:
@@ -43,23 +41,18 @@ class TimedLaunch:
         return self.launch.cooperative and self.state.started > 0
 
     def close(self) -> None:
-        self.launch.is_stuck = lambda: False
         self._holdings.close()
 
-    def review(self) -> None:
-        """Raises KernelFault if it can never finish."""
-        instructions = self._statistics.instructions(self.storage.op_counts())
-        self.state.work_left = self._watchdog.review(instructions, *self.residents())
-        self.launch.is_stuck = self._is_stuck
+    def instructions(self) -> int:
+        return self._statistics.instructions(self.storage.op_counts())
+
+    def blocks_finished(self) -> int:
+        return self.state.finished * self.grid.blocks_per_cluster
 
     def residents(self) -> tuple[list[int], bool]:
-        """Where its running clusters are stored, and whether others are about to start."""
         state, stride = self.state, self.grid.blocks_per_cluster * self.grid.block_bytes
         live = state.clusters.numpy(state.indices_used)["live_warps"].nonzero()[0].tolist()
         return [state.block_storage + index * stride for index in live], len(live) < state.started - state.finished
-
-    def _is_stuck(self) -> bool:
-        return self._watchdog.is_stuck(*self.residents())
 
     def deadlocked_warp(self) -> Warp | None:
         """When nothing can happen any more, every live warp is at a barrier."""
@@ -77,7 +70,7 @@ class TimedLaunch:
         end = max(state.last_end, state.l2_busy_until - origin) + completing
         cycles = end - state.first_start + gpu.launch.overhead_cycles
         warp_instructions, op_metrics, columns = self._statistics.summarise(self.storage.op_counts())
-        self._watchdog.enforce_limit(warp_instructions)
+        self.enforce_limit(warp_instructions)
         metrics = launch_metrics(gpu, state.counters, warp_instructions, cycles) | op_metrics
         thread_instructions, activity = state.counters.thread_instructions, state.activity
         metrics |= energy_metrics(

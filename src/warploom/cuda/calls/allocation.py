@@ -32,8 +32,7 @@ def free(thread: Thread, address: int, *kinds: Kind) -> None:
     if allocation and isinstance(pool := allocation.pool, Pool):
         require(Kind.DEVICE in kinds, "a pool's memory is freed as the device's is")
         # CUDA does not wait here. Work that is still queued may not use the memory, but it keeps it from reuse.
-        is_idle = device.streams.all_work().done
-        pool.free(thread.space.freeable(address, *Kind), None if is_idle else device.streams.default)
+        pool.free(thread.space.freeable(address, *Kind), None if device.is_idle() else device.default_stream)
         return pool.trim(pool.release_threshold)
     if allocation and len(thread.process.visible) > 1:
         everyone = range(len(thread.process.visible))

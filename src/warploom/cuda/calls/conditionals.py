@@ -5,8 +5,7 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import ffi
 from warploom.cuda.thread import Thread
 from warploom.device.allocations import Kind
-from warploom.device.conditionals import Conditional
-from warploom.device.graphs import Graph
+from warploom.device.graphs import Conditional, Graph
 from warploom.device.status import require
 from warploom.device.transfers import Extent, Fill, Region
 

@@ -33,8 +33,6 @@ def destroy(thread: Thread, event: EventHandle) -> None:
 @api("cudaEventRecord", "cuEventRecord")
 def record(thread: Thread, event: EventHandle, stream: StreamHandle) -> None:
     if isinstance(event, SharedEvent):
-        event.check_device(stream.streams.scheduler)
-        require(not stream.capture, "an event that processes share cannot be captured", Status.CAPTURE_UNSUPPORTED)
         event.record_in(stream)
     else:
         stream.record(event)
@@ -54,23 +52,12 @@ def wait_in_stream(thread: Thread, stream: StreamHandle, event: EventHandle, fla
 
 @api("cuCtxRecordEvent")
 def record_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
-    event.check_device(context.device.scheduler)
-    context.device.streams.forbid_during_capture()
-    event.task, event.captured = context.device.streams.all_work(), None
+    context.device.record(event)
 
 
 @api("cuCtxWaitEvent")
 def wait_in_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
-    """Blocking streams wait for the default one, and streams that are made later begin behind the event."""
-    streams = context.device.streams
-    streams.forbid_during_capture()
-    if event.captured and event.captured[0].streams:
-        raise event.captured[0].forbid("a context cannot join a capture")
-    others = [stream for stream in thread.handles.every(Stream) if stream.streams is streams and not stream.blocking]
-    for stream in streams.default, *others:
-        stream.wait_for(event)
-    if event.task:
-        streams.awaited_by_all = streams.scheduler.mark([streams.awaited_by_all, event.task])
+    context.device.wait_for(event, thread.handles.every(Stream))
 
 
 @api("cudaEventSynchronize", "cuEventSynchronize")

@@ -23,8 +23,7 @@ from warploom.cuda.nodes import (
     read_dependencies,
 )
 from warploom.cuda.thread import Thread, number
-from warploom.device.conditionals import Conditional
-from warploom.device.graphs import Graph, Node, check_edge
+from warploom.device.graphs import Conditional, Graph, Node, check_edge, graphs_in
 from warploom.device.launches import KernelLaunch
 from warploom.device.status import Status, require
 from warploom.device.streams import Event, RecordEvent, WaitForEvent
@@ -111,7 +110,7 @@ def add_any(
 
 @api("cudaGraphNodeSetParams", "cuGraphNodeSetParams")
 def change_any(thread: Thread, node: NodeHandle, asked: Pointer) -> None:
-    replaced = node.work.graphs()
+    replaced = graphs_in(node.work)
     with releasing(thread, *replaced):
         change_node(thread, node, *_read_replacement(thread, node, asked))
         drop_handles(thread, *replaced)
@@ -120,7 +119,7 @@ def change_any(thread: Thread, node: NodeHandle, asked: Pointer) -> None:
 @api("cudaGraphExecNodeSetParams", "cuGraphExecNodeSetParams")
 def change_any_executable(thread: Thread, executable: ExecutableHandle, node: NodeHandle, asked: Pointer) -> None:
     work, _ = _read_replacement(thread, node, asked)
-    with releasing(thread, *([executable] if work.graphs() else [])):
+    with releasing(thread, *([executable] if graphs_in(work) else [])):
         change_in_executable(thread, executable, node, work)
 
 

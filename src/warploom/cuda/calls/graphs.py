@@ -7,7 +7,7 @@ from warploom.cuda.calls.user_objects import releasing
 from warploom.cuda.declarations import api
 from warploom.cuda.nodes import check_edges_plain, pack_edges, read_edges, read_nodes
 from warploom.cuda.thread import Thread
-from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node
+from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node, graphs_in
 from warploom.device.status import Status, require
 
 
@@ -40,10 +40,10 @@ def find_in_clone(thread: Thread, result: WordOut, original: NodeHandle, graph: 
 
 @api("cudaGraphDestroyNode", "cuGraphDestroyNode")
 def destroy_node(thread: Thread, node: NodeHandle) -> None:
-    with releasing(thread, *node.work.graphs()):
+    with releasing(thread, *graphs_in(node.work)):
         node.graph.remove(node)
         thread.handles.drop(node)
-        drop_handles(thread, *node.work.graphs())
+        drop_handles(thread, *graphs_in(node.work))
 
 
 @api("cudaGraphAddDependencies", "cuGraphAddDependencies_v2")

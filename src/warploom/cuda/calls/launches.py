@@ -115,7 +115,7 @@ def _launch(
 ) -> None:
     """A kernel runs in its stream's context, which must be on the current device."""
     kernel, symbol, context = current_kernel(thread, function), function_symbol(thread, function), thread.context
-    if stream.streams is not thread.device.streams:
+    if not thread.device.owns(stream):
         context = thread.process.context_of(stream)
         require(context.ordinal == thread.context.ordinal, "the stream is another device's", Status.INVALID_HANDLE)
         kernel = context.kernel(symbol)

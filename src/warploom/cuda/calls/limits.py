@@ -44,25 +44,25 @@ def set_limit(thread: Thread, which: Int, value: Size) -> None:
 def _set_stack(device: Device, size: int) -> int:
     threads = device.gpu.sm.count * device.gpu.sm.max_warps * 32
     require(size < MAX_STACK_BYTES and size * threads <= device.space.capacity_bytes, "the stack is too large")
-    size = device.scheduler.services.stack_bytes = round_up(size, 16)
+    size = device.services.stack_bytes = round_up(size, 16)
     return size
 
 
 def _set_heap(device: Device, size: int) -> int:
-    require(not device.scheduler.services.heap_in_use, "a kernel has used malloc already")
+    require(not device.services.heap_in_use, "a kernel has used malloc already")
     size = min(round_up(max(size, MIN_HEAP_BYTES), HEAP_GRANULE_BYTES), MAX_HEAP_BYTES)
     device.space.check_room(device.ordinal, size)
-    device.scheduler.services.heap_bytes = size
+    device.services.heap_bytes = size
     return size
 
 
 def _set_pending_launches(device: Device, count: int) -> int:
-    count = device.scheduler.services.pending_launches = max(count, MIN_PENDING_LAUNCHES)
+    count = device.services.pending_launches = max(count, MIN_PENDING_LAUNCHES)
     return count
 
 
 def _set_printf_buffer(device: Device, size: int) -> int:
-    require(not device.scheduler.executor.has_printed, "a kernel has used printf already")
+    require(not device.has_printed, "a kernel has used printf already")
     return round_up(max(size, MIN_PRINTF_BYTES), PRINTF_GRANULE_BYTES)
 
 

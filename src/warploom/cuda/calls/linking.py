@@ -65,7 +65,7 @@ LinkHandle = Annotated[Link, handle(Link)]
 
 @api("cuLinkCreate", "cuLinkCreate_v2")
 def create(thread: Thread, count: Unsigned, keys: Pointer, values: Pointer, result: WordOut) -> None:
-    thread.device.scheduler.check()
+    thread.device.check()
     options = JitOptions(thread, count, keys, values)
     require("FALLBACK_STRATEGY" not in options, "a link has no fallback")
     options.answer()

@@ -27,7 +27,7 @@ def allocate_managed(thread: Thread, result: WordOut, size: Size, flags: Unsigne
 @api("cudaStreamAttachMemAsync", "cuStreamAttachMemAsync")
 def attach(thread: Thread, stream: StreamHandle, address: Pointer, size: Size, flags: Unsigned) -> None:
     require(flags in (ATTACH_GLOBAL, ATTACH_HOST, ATTACH_SINGLE), "there are no such flags")
-    require(flags != ATTACH_SINGLE or stream is not stream.streams.default, "the default stream cannot own memory")
+    require(flags != ATTACH_SINGLE or not stream.is_default, "the default stream cannot own memory")
     _forbid_capture(stream)
     allocation = _managed(thread, address, 1)
     require(address == allocation.address and size in (0, allocation.size), "only a whole allocation can be attached")

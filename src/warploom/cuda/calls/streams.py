@@ -132,7 +132,7 @@ def attribute(thread: Thread, stream: StreamHandle, which: Int, result: WordOut)
 
 @api("cudaStreamCopyAttributes", "cuStreamCopyAttributes")
 def copy_attributes(thread: Thread, target: StreamHandle, source: StreamHandle) -> None:
-    require(target.streams is source.streams, "the streams belong to different contexts")
+    require(target.shares_device(source), "the streams belong to different contexts")
     target.attributes, target.priority = source.attributes, source.priority
 
 
@@ -146,8 +146,7 @@ def add_callback(thread: Thread, handle: Pointer, function: Pointer, argument: P
     stream, program = thread.stream(handle), thread.program
     require(function and not flags, "the function is null, or there are flags")
     stream.forbid_during_capture()
-    scheduler = stream.streams.scheduler
-    stream.submit(HostCall(lambda: program.call(function, handle, scheduler.status, argument), after_failure=True))
+    stream.submit(HostCall(lambda: program.call(function, handle, stream.status, argument), after_failure=True))
 
 
 def _check_host_may_ask(thread: Thread, stream: Stream) -> None:

@@ -8,16 +8,13 @@ from typing import Annotated
 from warploom.cuda.arguments import GraphHandle, Pointer, Unsigned, WordOut, handle
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
+from warploom.device import Uses
 from warploom.device.allocations import Allocation
 from warploom.device.graphs import Graph
 from warploom.device.status import Status, require
-from warploom.device.tasks import Task, Uses, Worker
 
 NO_DESTRUCTOR_SYNC_FLAG = MOVE_FLAG = 1
 MAX_COUNT = 2**31 - 1
-
-# Destructors run apart from the call that frees them, whose thread may hold a lock that they need.
-_destructors = Worker("destructors")
 
 
 @dataclass(eq=False)
@@ -80,7 +77,7 @@ def releasing(thread: Thread, *graphs: Graph) -> Iterator[None]:
         return
     for graph, thing in holdings:
         if isinstance(thing, UserObject | Allocation):
-            thing.uses.add(graph, graph.last_launch)
+            graph.keep_until_done(thing.uses)
     still_held = (graph.holdings() for graph in thread.handles.every(Graph))
     for thing in {thing for _, thing in holdings}.difference(*still_held):
         if isinstance(thing, UserObject):
@@ -101,6 +98,4 @@ def _destroy_unless_retained(thread: Thread, owned: UserObject) -> None:
         thread.program.call(owned.destructor, owned.pointer)
 
     thread.handles.drop(owned)
-    Task(_destructors, destroy).start_after(owned.uses.tasks)
-    if not all(task.done for task in owned.uses.tasks):
-        thread.device.scheduler.dispatcher.expect_polling()
+    thread.process.system.call_after(owned.uses, destroy)

@@ -43,7 +43,7 @@ _STATUSES = {
 def create(caller: Caller, result: WordOut) -> None:
     with refusing_with(NOT_INITIALIZED):
         caller.thread.process.initialise()
-        caller.thread.device.scheduler.check()
+        caller.thread.device.check()
         if "Lt" not in caller.name:  # NVIDIA's allocates its workspace now
             caller.thread.forbid_during_capture()
     result.set_handle(Handle())

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 enum { FAILURE_STATUS = 125 };
-enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3 };  // requests that are not entry points
+enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3, SLEEP = -4 };  // requests that are not entry points
 enum { SERVICE_THREAD = 0x7fffffff };  // the number of the thread that runs host functions
 enum { RETURN, ACKNOWLEDGE, WRITE, READ, PRINT, CALL, MAP, SHARE, UNSHARE, HOLD, COUNT_HELD, RELEASE, PULL, PUSH };
 
@@ -42,6 +42,7 @@ static struct shared_file shared_file;
 static uint32_t thread_count;
 static bool used_cuda, forked;  // using NVML alone leaves CUDA usable in a child
 static __thread volatile int calls_under_way;
+static __thread bool serves_callbacks;
 
 // Deferred calls are kept for good, so that a forked child can send them to a simulator of its own.
 static struct request *journal;
@@ -96,7 +97,7 @@ static uint64_t obey(int socket) {
         case READ: transfer(socket, (void *)c.address, c.size, true); break;
         case PRINT: print(socket, c.size); break;
         case CALL: result = ((uint64_t(*)(uint64_t, uint64_t, uint64_t))c.address)(c.size, c.offset, c.extra); break;
-        case MAP: map_shared(shared_file, c.address, c.size, c.offset); break;
+        case MAP: map_shared(shared_file, (void *)c.address, c.size, c.offset); break;
         case SHARE: share_pages(shared_file, c.address, c.size, c.offset); break;
         case UNSHARE: unshare_pages(c.address, c.size); break;
         case HOLD: lock_pages(), expect_holds(simulator), result = syscall(SYS_gettid); break;
@@ -108,9 +109,11 @@ static uint64_t obey(int socket) {
     }
 }
 
+bool is_service_thread(void) { return serves_callbacks; }
+
 static void *serve(void *unused) {
     static const void *volatile reachable;  // this thread outlives the program's leak check
-    reachable = thread_storage_table();
+    reachable = thread_storage_table(), serves_callbacks = true;
     pthread_setspecific(thread_key, (void *)SERVICE_THREAD);
     return (void *)obey(service);
 }
@@ -127,16 +130,18 @@ static void start_simulator(void) {
     uint64_t greeting[] = {(uintptr_t)entry_code, (uintptr_t)&environ, under_valgrind(), under_sanitizer(), forked};
     transfer(service, greeting, sizeof greeting, true);
 
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof shared_file.descriptor)];
-    int welcome[2];
+    int welcome[3], files[2];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)];
     struct iovec part = {welcome, sizeof welcome};
     struct msghdr answer = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
     ssize_t received;
     while ((received = recvmsg(service, &answer, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {}
     if (received != sizeof welcome) die(NULL);
-    if (!CMSG_FIRSTHDR(&answer)) die(NO_FILE_LEFT);
-    simulator = welcome[0], shared_file.segment = welcome[1];
-    memcpy(&shared_file.descriptor, CMSG_DATA(CMSG_FIRSTHDR(&answer)), sizeof shared_file.descriptor);
+    if (answer.msg_flags & MSG_CTRUNC || !CMSG_FIRSTHDR(&answer)) die(NO_FILE_LEFT);
+    memcpy(files, CMSG_DATA(CMSG_FIRSTHDR(&answer)), sizeof files);
+    simulator = welcome[0], shared_file = (struct shared_file){files[0], welcome[1]};
+    share_clock(map_shared((struct shared_file){files[1], welcome[2]}, NULL, getpagesize(), 0));
+    close(files[1]);
     prctl(PR_SET_PTRACER, simulator);  // lets it copy straight from this process's memory, and hold its threads
 
     // Signals are for the program's own threads.
@@ -162,7 +167,7 @@ static void in_parent(void) {
 }
 
 static void in_child(void) {
-    settle_shared_pages(true);
+    settle_shared_pages(true), unshare_clock();
     if (service >= 0) {
         reset_connections();
         pthread_setspecific(thread_key, NULL);
@@ -232,6 +237,17 @@ uint64_t forward(uint32_t entry, const uint64_t *frame) {
     calls_under_way--;
     errno = programs_errno;
     return result;
+}
+
+// Returns whether the devices still have work. A signal's handler may sleep in the middle of a call, which is ignored.
+bool report_sleep(int64_t nanoseconds) {
+    if (calls_under_way) return false;
+    int programs_errno = errno, could_cancel;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &could_cancel), calls_under_way++;
+    bool has_work = call(&(struct request){SLEEP, 0, {nanoseconds, syscall(SYS_gettid)}});
+    calls_under_way--, pthread_setcancelstate(could_cancel, NULL);
+    errno = programs_errno;
+    return has_work;
 }
 
 __attribute__((destructor)) static void leave(void) {

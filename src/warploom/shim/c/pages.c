@@ -20,7 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char NO_ROOM[] = "the program has no room for shared memory; raise any `ulimit -v` or `ulimit -d`";
 
 // Anywhere, if the address is null. memory/shared_file.py explains segments.
-static void *map(struct shared_file file, void *address, uint64_t size, uint64_t offset) {
+void *map_shared(struct shared_file file, void *address, uint64_t size, uint64_t offset) {
     void *pages;
     if (file.segment < 0) {
         pages = mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), file.descriptor, offset);
@@ -31,10 +31,6 @@ static void *map(struct shared_file file, void *address, uint64_t size, uint64_t
     }
     if (pages == MAP_FAILED) die(file.segment < 0 ? NO_ROOM : "the program cannot map shared memory under `ulimit -f`");
     return pages;
-}
-
-void map_shared(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset) {
-    map(file, (void *)address, size, offset);
 }
 
 // Whole pages hold bytes that are not the program's to read, so this goes around AddressSanitizer's memcpy.
@@ -65,7 +61,7 @@ void unlock_pages(void) { pthread_mutex_unlock(&lock); }
 // These two run with the pages locked and the other threads held, of which one may be inside malloc.
 void share_pages(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset) {
     struct lent *pages = allocate(sizeof *pages);
-    void *shared = map(file, NULL, size, offset);
+    void *shared = map_shared(file, NULL, size, offset);
     *pages = (struct lent){address, size, NULL, lent};
     lent = pages;
     copy_pages(shared, address, size);

@@ -35,7 +35,16 @@ static inline bool starts_with(const char *name, const char *start) { return !st
 // bindings.c
 void intercept_module(uintptr_t base, ElfW(Sym) *initialiser);
 
+// clock.c
+struct shared_clock {
+    _Atomic int64_t state, host_functions_slept;  // clock.py explains them
+};
+void share_clock(struct shared_clock *page);
+void unshare_clock(void);
+
 // forward.c
+bool is_service_thread(void);
+bool report_sleep(int64_t nanoseconds);
 uint64_t forward(uint32_t entry, const uint64_t *frame);
 _Noreturn void die(const char *message);
 
@@ -68,7 +77,7 @@ struct shared_file {
 };
 void lock_pages(void);
 void unlock_pages(void);
-void map_shared(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset);
+void *map_shared(struct shared_file file, void *address, uint64_t size, uint64_t offset);
 void share_pages(struct shared_file file, uint64_t address, uint64_t size, uint64_t offset);
 void unshare_pages(uint64_t address, uint64_t size);
 void copy_shared_pages_for_child(void);
@@ -82,6 +91,7 @@ long system_call(const struct call *call);  // returns minus the error number, a
 extern const char system_call_return[];
 bool returns_to(const ucontext_t *thread, const void *address, struct call *call);
 void set_result(ucontext_t *thread, long result);
+long programs_call(long number, long a, long b, long c, long d, long e, long f);
 bool under_valgrind(void);
 void tell_valgrind_defined(const void *address, size_t size);
 

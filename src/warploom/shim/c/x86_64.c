@@ -1,6 +1,7 @@
 // All of the shim that depends on the processor.
 #include "shim.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
@@ -102,6 +103,14 @@ bool returns_to(const ucontext_t *thread, const void *address, struct call *call
 }
 
 void set_result(ucontext_t *thread, long result) { thread->uc_mcontext.gregs[REG_RAX] = result; }
+
+// The C library's `syscall`, which an allocator may need before the loader can look anything up. It is apart from
+// `system_call`, since a signal's handler tells the shim's calls from the program's by where they return.
+long programs_call(long number, long a, long b, long c, long d, long e, long f) {
+    register long fourth __asm__("r10") = d, fifth __asm__("r8") = e, sixth __asm__("r9") = f;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth) : "rcx", "r11", "memory");
+    return number < 0 && number > -4096 ? errno = -number, -1 : number;
+}
 
 // Valgrind recognises this sequence, which does nothing on a real processor.
 static uint64_t ask_valgrind(uint64_t request, uint64_t first, uint64_t second) {

@@ -1,0 +1,105 @@
+"""Work that has been queued on a device, and the order in which its launches are reported."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import count
+from typing import NamedTuple
+
+from warploom.device.tasks import Task
+from warploom.device.transfers import Copy
+from warploom.device.work import Work
+
+MOST_WITHHELD = 4096  # launches that have finished, and wait to be reported after one that has not
+_STAGED_BYTES_PER_WEIGHT = 32 << 10
+serials = count()
+
+
+class Reports:
+    """Those of a launch by the host, and of all that it leads to."""
+
+    __slots__ = ("are_complete", "checkpoints", "unsent")
+
+    def __init__(self) -> None:
+        self.are_complete = False
+        self.unsent: list[Callable[[], None]] = []
+        self.checkpoints: ExitStack | None = None  # closing it saves them
+
+
+class Source(NamedTuple):
+    """Where work comes from."""
+
+    stream: int
+    priority: int
+    start: Callable[[Work, list[Task], "Source"], Task]  # queues more work there
+    parent: "Command | None" = None
+
+
+class Command(Task):
+    """It is ready once for its own work, and again for each thing that a kernel of it has queued."""
+
+    __slots__ = ("following", "reports", "serial", "source", "weight", "work")
+
+    def __init__(
+        self,
+        work: Work,
+        source: Source,
+        time_ns: float,
+        wait: Callable[[Task], None],
+        on_ready: Callable[["Command"], None],
+    ) -> None:
+        super().__init__(time_ns, wait, on_ready)
+        self.work, self.source = work, source
+        self.following: list[Work] = []  # last first
+        self.serial: int = source.parent.serial if source.parent else next(serials)
+        self.reports: Reports | None = source.parent.reports if source.parent else None
+        staged_bytes = work.extent.size if isinstance(work, Copy) and work.buffer else 0
+        self.weight = 1 + staged_bytes // _STAGED_BYTES_PER_WEIGHT  # its share of the queue
+
+
+class ReorderBuffer:
+    """Reports launches in the order in which they were made, whichever ends first."""
+
+    def __init__(self) -> None:
+        self._entries: deque[Reports] = deque()
+        self._withheld = 0
+        self._lock = threading.Lock()
+
+    def open(self) -> Reports:
+        self._entries.append(entry := Reports())
+        return entry
+
+    def add(self, entry: Reports, report: Callable[[], None]) -> None:
+        with self._lock:
+            entry.unsent.append(report)
+            self._withheld += 1
+        if self._withheld > MOST_WITHHELD:
+            self.release_all()
+        else:
+            self._release()
+
+    def close(self, entry: Reports) -> None:
+        entry.are_complete = True
+        self._release()
+
+    def release_all(self) -> None:
+        """A launch that is still running loses its place."""
+        with self._lock:
+            for entry in (entries := [self._entries.popleft() for _ in range(len(self._entries))]):
+                self._send(entry)
+            self._entries.extendleft(entry for entry in reversed(entries) if not entry.are_complete)
+
+    def _release(self) -> None:
+        with self._lock:
+            while self._entries:
+                self._send(first := self._entries[0])
+                if not first.are_complete:
+                    break
+                self._entries.popleft()
+
+    def _send(self, entry: Reports) -> None:
+        reports, entry.unsent = entry.unsent, []
+        self._withheld -= len(reports)
+        for report in reports:
+            report()

@@ -1,0 +1,119 @@
+"""One GPU as the scheduler sees it: launches that wait to start, launches that run, and its link to the host."""
+
+import math
+import time
+from heapq import heappop, heappush
+
+from warploom.device.launches import HostKernel, KernelLaunch
+from warploom.device.schedule.commands import Command, serials
+from warploom.device.schedule.executor import Execution, Executor
+from warploom.device.transfers import Copy
+from warploom.device.work import Work
+from warploom.engine.simulator import FOREVER, MOST_LAUNCHES, Faulted, Finished, Outcome
+from warploom.engine.watchdog import Stall
+
+_ROUNDING = 1e-4  # of a cycle: times are sums of floats
+
+
+class Dispatcher:
+    """Launches start by priority. They share one simulator, unless they run one at a time.
+
+    Then each has its own, and only the first of them advances. One that seems to be waiting gives way to the others.
+    """
+
+    def __init__(self, executor: Executor) -> None:
+        settings = executor.settings
+        self.executor, self.running = executor, executor.running
+        self.waiting: list[tuple[int, int, int, Command]] = []  # a heap
+        self.now_ns = 0.0  # up to which it has been simulated
+        self._one_at_a_time, self._keeps_order = settings.runs_one_at_a_time, settings.keeps_launch_order
+        self._ns_per_cycle = 1000 / settings.gpu.sm.clock_mhz
+        self._interval_ns = 0 if self._one_at_a_time else settings.gpu.launch.interval_cycles * self._ns_per_cycle
+        self._free_ns = 0.0  # before which no launch starts
+        self._link_free_ns = {False: 0.0, True: 0.0}  # to the device, and to the host
+
+    @property
+    def next_start_ns(self) -> float:
+        """When a launch that waits can start."""
+        if len(self.running) == MOST_LAUNCHES:
+            return math.inf
+        if not self._one_at_a_time:
+            return self._free_ns
+        return math.inf if self.running and self.is_busy() else max(self._free_ns, self.now_ns)
+
+    def is_busy(self) -> bool:
+        """Whether it has a launch that does not give way."""
+        return not all(map(self.gives_way, self.running))
+
+    def is_stuck(self) -> bool:
+        """Whether its launches can get nowhere while memory stays as it is, and keep no other from starting."""
+        if self.running and (self.executor.failure or (self._one_at_a_time and self.is_busy())):
+            return False
+        return all(execution.launch.is_stuck() for execution in self.running)
+
+    def gives_way(self, execution: Execution) -> bool:
+        return execution.launch.stall >= (Stall.LIKELY if self._keeps_order else Stall.POSSIBLE)
+
+    def is_behind(self, time_ns: float) -> bool:
+        return self._cycle(self.now_ns) < self._cycle(time_ns)
+
+    def add(self, command: Command) -> None:
+        arrival = next(serials)
+        place = command.serial if self._one_at_a_time else arrival
+        heappush(self.waiting, (command.source.priority, place, arrival, command))
+
+    def take_next(self) -> Command:
+        start_ns, command = self.next_start_ns, heappop(self.waiting)[-1]
+        command.time_ns = max(command.time_ns, start_ns)
+        self._free_ns = command.time_ns + self._interval_ns
+        return command
+
+    def start(self, command: Command, work: KernelLaunch) -> None:
+        self.executor.start(command, work, self._cycle(command.time_ns))
+        self.running.insert(0, self.running.pop())
+        self.now_ns = self.running[0].simulator.cycle * self._ns_per_cycle
+
+    def run_on_host(self, command: Command, work: HostKernel) -> float:
+        self._free_ns = self.executor.run_on_host(command, work)
+        return self._free_ns
+
+    def advance(self, until_ns: float) -> list[Outcome]:
+        if self.executor.failure:
+            return [Faulted(self.executor.failure)]
+        simulator, started = self.running[0].simulator, time.perf_counter()
+        if self._one_at_a_time and simulator.cycle < (cycle := self._cycle(self.now_ns)):  # others have had a turn
+            simulator.skip(cycle)
+        outcomes = simulator.advance(self._cycle(until_ns))
+        self.now_ns = simulator.cycle * self._ns_per_cycle
+        advanced = self.running[:1] if self._one_at_a_time else self.running
+        for execution in advanced:
+            execution.seconds += (time.perf_counter() - started) / len(advanced)
+        return outcomes
+
+    def skip(self, until_ns: float) -> None:
+        self.running[0].simulator.skip(self._cycle(until_ns))
+        self.now_ns = until_ns
+
+    def give_way(self, execution: Execution) -> None:
+        if self._one_at_a_time and (self.waiting or len(self.running) > 1):
+            self.running.append(self.running.pop(0))
+            execution.launch.review_soon()
+
+    def record(self, execution: Execution, finished: Finished) -> float:
+        """Gives the time at which the launch ends."""
+        arrival_ns = execution.command.time_ns
+        start_ns = arrival_ns + (finished.start - self._cycle(arrival_ns)) * self._ns_per_cycle
+        end_ns = self.executor.record(execution, finished, start_ns)
+        if self._one_at_a_time:
+            self._free_ns, self.now_ns = end_ns, min(self.now_ns, end_ns)  # an estimate may end it sooner
+        return end_ns
+
+    def end_of(self, work: Work, start_ns: float, nanoseconds: float) -> float:
+        """Of work other than a launch. It is later if the work has to queue for the link to the host."""
+        if not isinstance(work, Copy) or (to_host := work.target.on_host) == work.source.on_host:
+            return start_ns + nanoseconds
+        end_ns = self._link_free_ns[to_host] = max(start_ns, self._link_free_ns[to_host]) + nanoseconds
+        return end_ns
+
+    def _cycle(self, time_ns: float) -> int:
+        return FOREVER if time_ns == math.inf else math.ceil(time_ns / self._ns_per_cycle - _ROUNDING)

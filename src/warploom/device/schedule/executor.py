@@ -1,0 +1,224 @@
+"""Does one device's work: starts launches on the simulator that the settings name, and records them."""
+
+import operator
+import time
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+
+from warploom.device.allocations import AddressSpace
+from warploom.device.choosing import Plan, Planner
+from warploom.device.launches import NO_CLUSTER, HostKernel, KernelLaunch
+from warploom.device.nested import DeviceRuntime, HostRuntime
+from warploom.device.profiling import Profiler
+from warploom.device.schedule.commands import Command, ReorderBuffer, Reports
+from warploom.device.schedule.simulators import Simulators
+from warploom.device.settings import Observer, Settings
+from warploom.device.status import DeviceError, status_of
+from warploom.device.tasks import Task
+from warploom.device.work import HostCall, Work
+from warploom.engine.launch import Launch
+from warploom.engine.loader import LinkedKernel
+from warploom.engine.services import no_device_runtime
+from warploom.engine.simulator import EMPTY_KERNEL_NS, Finished, Simulator
+from warploom.engine.threads import Thread
+from warploom.engine.watchdog import RunningLaunch
+from warploom.native.activity import busy
+from warploom.native.intrinsics import address_of
+from warploom.results.records import KernelRecord
+
+
+@dataclass(eq=False, slots=True)
+class Execution:
+    """A command whose launch is on a simulator."""
+
+    command: Command
+    work: KernelLaunch
+    plan: Plan
+    simulator: Simulator
+    launch: RunningLaunch
+    seconds: float  # that the host has spent on it
+    runtime: DeviceRuntime | None = None  # once it has made a call
+    children: list[Task] = field(default_factory=list)  # those that have started before its end
+
+
+class Executor:
+    """After a failure it does nothing more. What gives nanoseconds gives simulated ones."""
+
+    def __init__(self, settings: Settings, observer: Observer, space: AddressSpace, ordinal: int) -> None:
+        self.settings, self.reports, self.services = settings, ReorderBuffer(), space.new_services(ordinal)
+        self.simulators = Simulators(settings, observer.found)
+        self.running: list[Execution] = []
+        self.host_runtime: HostRuntime | None = None
+        self.failure: DeviceError | None = None
+        self.has_printed = False
+        self.needed_program = False  # whether work failed because the program had gone
+        self._observer, self._space, self._ordinal = observer, space, ordinal
+        self._unflushed_output: deque[bytes] = deque()
+        self._planner = Planner(settings, observer, space)
+        self._profiler = Profiler()
+        self._seeds = None if settings.seed is None else Random(settings.seed)
+        self._shares_simulator = not settings.runs_one_at_a_time
+
+    def fail(self, error: Exception) -> DeviceError:
+        if not self.failure:
+            self.failure = DeviceError(status_of(error), str(error))
+            self.needed_program = isinstance(error, ConnectionError)
+            self._space.has_faulted = True
+            self._collect_output()
+            self._observer.failed(error)
+        return self.failure
+
+    def flush_output(self) -> None:
+        while self._unflushed_output:
+            self._observer.printed(self._unflushed_output.popleft())
+
+    def do(self, work: Work) -> float:
+        if isinstance(work, HostCall):
+            self.flush_output()
+        try:
+            return self.do_for_caller(work)
+        except Exception as error:
+            self.fail(error)
+            return 0
+
+    def do_for_caller(self, work: Work) -> float:
+        """An error in it is the caller's, and is not sticky."""
+        if self.failure and not (isinstance(work, HostCall) and work.after_failure):
+            return 0
+        nanoseconds = work.run(self.settings.gpu)
+        self._space.note_work(work)
+        return nanoseconds
+
+    def start(self, command: Command, work: KernelLaunch, cycle: int) -> None:
+        plan, saving = self._planner.plan(work, self.services)
+        if saving and command.reports:
+            command.reports.checkpoints = command.reports.checkpoints or ExitStack()
+            command.reports.checkpoints.enter_context(saving)
+        linked = work.kernel.link()[0]
+        launch = Launch(
+            linked,
+            work.grid,
+            work.block,
+            _rearranged(work, linked),
+            self.services,
+            registers=work.kernel.registers,
+            dynamic_shared_bytes=work.shared_bytes,
+            cluster=work.cluster or NO_CLUSTER,
+            cooperative=work.cooperative,
+            carveout_percent=work.carveout_percent,
+            seed=self._seeds.randrange(1, 1 << 60) if self._seeds else 0,
+            max_instructions=self.settings.max_instructions,
+        )
+        taken = () if self._shares_simulator else [each.simulator for each in self.running]
+        simulator = self.simulators.choose(plan.is_timed, taken)
+        simulator.prepare(linked)
+        started = time.perf_counter()
+        running = simulator.start(launch, cycle, command.source.priority)
+        self.running.append(Execution(command, work, plan, simulator, running, time.perf_counter() - started))
+        self.services.device_runtime = self._answer
+
+    def run_on_host(self, command: Command, work: HostKernel) -> float:
+        self._planner.plan_on_host(work.name)
+        started = time.perf_counter()
+        with busy(f"computing {work.stand_in}"):
+            work.compute()
+        record = KernelRecord(
+            name=work.name,
+            grid=(0, 0, 0),
+            block=(0, 0, 0),
+            cluster=NO_CLUSTER,
+            isa="host",
+            fallback=None,
+            registers=0,
+            shared_bytes=0,
+            cycles=None,
+            warp_instructions=0,
+            thread_instructions=0,
+            host_seconds=time.perf_counter() - started,
+            metrics={},
+            device=self._ordinal,
+            stream=command.source.stream,
+            start_ns=command.time_ns,
+            duration_ns=EMPTY_KERNEL_NS,
+            activity=None,
+            stand_in=work.stand_in,
+        )
+        return self._report(command, record)
+
+    def record(self, execution: Execution, finished: Finished, start_ns: float) -> float:
+        counts, estimate_error = self._planner.settle(execution.plan, finished.counts)
+        cycles = finished.end - finished.start if estimate_error is None else counts.cycles or 0
+        detail = counts.detail if self.settings.profile else None
+        work, kernel, launch = execution.work, execution.work.kernel, execution.launch.launch
+        record = KernelRecord(
+            name=kernel.name,
+            grid=work.grid,
+            block=work.block,
+            cluster=launch.cluster,
+            isa=launch.kernel.isa,
+            fallback=kernel.link()[1],
+            registers=kernel.registers,
+            shared_bytes=kernel.shared_bytes + work.shared_bytes,
+            cycles=counts.cycles,
+            warp_instructions=counts.warp_instructions,
+            thread_instructions=counts.thread_instructions,
+            host_seconds=execution.seconds,
+            metrics=counts.metrics,
+            device=self._ordinal,
+            stream=execution.command.source.stream,
+            start_ns=start_ns,
+            duration_ns=cycles * 1000 / self.settings.gpu.sm.clock_mhz,
+            activity=detail.activity if detail else None,
+            depth=work.depth,
+            estimate_error=estimate_error,
+            replaced_from=kernel.replaced_from,
+            stand_in=work.stand_in,
+        )
+        if detail:
+            self._observer.kernel_profiled(self._profiler.profile(launch.kernel, detail))
+        return self._report(execution.command, record)
+
+    def end(self, execution: Execution) -> None:
+        self.running.remove(execution)
+        self._collect_output()
+        if not self.running:
+            self.services.device_runtime = no_device_runtime  # or a cycle of references would keep the device
+
+    def close(self, reports: Reports) -> None:
+        if reports.checkpoints and not self.failure:
+            try:
+                reports.checkpoints.close()
+            except Exception as error:
+                self.fail(error)
+        self.reports.close(reports)
+
+    def _report(self, command: Command, record: KernelRecord) -> float:
+        """Gives the time at which the launch ends."""
+        assert command.reports
+        self.reports.add(command.reports, partial(self._observer.kernel_finished, record))
+        return record.start_ns + record.duration_ns
+
+    def _collect_output(self) -> None:
+        if output := self.services.take_output():
+            self.has_printed = True
+            self._unflushed_output.append(output)
+        if errors := self.services.take_errors():
+            self._observer.asserted(errors)
+
+    def _answer(self, thread: Thread, *words: int) -> int:
+        caller = next(each for each in self.running if address_of(each.launch.grid) == address_of(thread.warp.grid))
+        caller.runtime = caller.runtime or DeviceRuntime(caller.work, self.services, self.host_runtime, self._ordinal)
+        return caller.runtime.answer(thread, *words)
+
+
+def _rearranged(work: KernelLaunch, linked: LinkedKernel) -> bytes:
+    """Machine code aligns a parameter within its constant bank and PTX among the parameters, which differs past 16."""
+    if all(map(operator.eq, linked.parameters, work.kernel.parameters)):
+        return work.parameters
+    block = bytearray(linked.parameter_bytes)
+    for (source, size), (target, _) in zip(work.kernel.parameters, linked.parameters, strict=True):
+        block[target : target + size] = work.parameters[source : source + size]
+    return bytes(block)

@@ -1,0 +1,245 @@
+"""Keeps the simulation in step with the program.
+
+What overlaps must not depend on how fast the program or the simulator is. So queued work is held while the program
+computes, and runs while one of its threads waits, queries or sleeps. A program that polls memory does none of these,
+and has its work run once it has been silent for a while.
+"""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import NamedTuple, Protocol
+
+from warploom.device.schedule.clock import Clock
+from warploom.device.settings import Observer, Settings
+from warploom.device.tasks import FINISHED, BackgroundThread, Task, lock
+from warploom.engine.watchdog import RunningLaunch
+
+MOST_BACKLOG = 4096  # as on hardware, a call blocks when the queue is full
+_BACKLOG_TO_SHED = 256
+_MOST_LAG_NS = 100_000  # of the devices behind the clock, while the program launches and can see their memory
+SILENCE_SECONDS = 1.5  # after which the program, or a host function, is taken to be polling
+_SILENCE_OF_A_POLLER_SECONDS = 0.002  # once it has been
+_SILENCE_TICKS = 20  # counted one by one, so that time with the process stopped does not count
+_REST_SECONDS = 0.005  # between looks at memory that only the program can change
+EXPLAIN_SECONDS = 10  # before a notice says that a kernel is waiting for the program
+EXIT_SECONDS = 5  # for a host function or another process to act, once the program has exited
+
+
+class Idle(NamedTuple):
+    """Nothing can be simulated until the program, a host function or another process acts."""
+
+    stuck: RunningLaunch | None = None
+
+
+class Simulation(Protocol):
+    simulated_ns: float  # up to which every device has been simulated
+
+    def step(self, due_ns: float) -> Idle | None:
+        """Simulates a little, and no further than a time."""
+
+    def time_reached(self) -> float:
+        """By the device that is furthest."""
+
+
+@dataclass(eq=False, slots=True)
+class _Waiter:
+    """A thread of the program that lets simulated time pass."""
+
+    task: Task
+    earliest_ns: float = 0  # it goes on no sooner, while there is other work
+    latest_ns: float = math.inf  # it goes on then, even if the task is not done
+    backlog: int = -1  # or once the queue is this short
+    is_exiting: bool = False  # or once the work can only be waiting for the program
+    released: SimpleQueue[None] = field(default_factory=SimpleQueue)
+
+    @property
+    def due_ns(self) -> float:
+        return min(max(self.earliest_ns, self.task.time_ns), self.latest_ns) if self.task.done else self.latest_ns
+
+
+class Pacer:
+    """The program's threads ask it to let time pass, and a thread of its own does the simulating."""
+
+    def __init__(self, simulation: Simulation, settings: Settings, observer: Observer) -> None:
+        self.clock = Clock()
+        self.backlog = 0  # the weight of the commands that have not finished
+        self._simulation, self._observer, self._is_debugged = simulation, observer, settings.debugger is not None
+        self._waiters: list[_Waiter] = []
+        self._changed = threading.Condition(lock)
+        self._thread, self._is_running = BackgroundThread("scheduler"), False
+        self._host_thread, self._host_calls = BackgroundThread("host"), list[threading.Event]()
+        self._runs_freely = False  # until the queue is empty
+        self._is_watched = False  # the program can see progress without a call
+        self._silence_seconds, self._silent_ticks = SILENCE_SECONDS, 0
+        self._idle_seconds = 0.0
+
+    def wait(self, task: Task) -> None:
+        self._pass_time(_Waiter(task))
+
+    def observe(self, task: Task, blocks: bool) -> bool:
+        """The program waits for a task, or asks about it. Returns whether the clock has reached its end."""
+        has_ended = task.done and task.time_ns <= self.clock.now_ns
+        if self.backlog or not has_ended:
+            end_ns = self.clock.end_of_query()
+            self._pass_time(_Waiter(task, end_ns * (blocks or has_ended), math.inf if blocks else end_ns))
+        self.clock.note_call()
+        return task.done and task.time_ns <= self.clock.now_ns
+
+    def sleep(self, length_ns: float, are_others_blocked: Callable[[], bool]) -> None:
+        """The caller has slept.
+
+        A bystander, such as a thread that shows progress, wakes at no fixed point of the others' calls. So its sleep
+        counts only if they all wait outside CUDA, and it could be looking at the devices' work.
+        """
+        caller = self.clock.current.caller
+        if not self.clock.is_driven_by(caller):
+            if not (self.backlog and (caller.time_ns is not None or self._is_watched) and are_others_blocked()):
+                return
+            if caller.time_ns is None:
+                self._observer.polled()
+        end_ns = self.clock.charge_sleep(caller, length_ns)
+        self._pass_time(_Waiter(FINISHED, end_ns, end_ns))
+
+    def keep_up(self) -> None:
+        """Called after work is queued. Blocks while the queue is full, or the program could see that it lags."""
+        now_ns = self.clock.now_ns
+        if self._is_debugged:
+            self.run_freely()
+        elif self._is_watched and now_ns > self._simulation.simulated_ns + _MOST_LAG_NS:
+            self._pass_time(_Waiter(FINISHED, now_ns, now_ns))
+        if self.backlog > MOST_BACKLOG:
+            self._pass_time(_Waiter(Task(0, self.wait), backlog=MOST_BACKLOG - _BACKLOG_TO_SHED))
+
+    def finish(self) -> None:
+        """The program has exited. Returns when its work is done, or cannot be without it."""
+        self._pass_time(_Waiter(Task(0, self.wait), backlog=0, is_exiting=True))
+
+    def charge_launch(self, cost_ns: float) -> None:
+        """A loop that polls may record events and queue copies, but a launch shows that the program has gone on."""
+        self.clock.charge_launch(cost_ns)
+        self._silent_ticks = 0
+
+    def run_freely(self) -> None:
+        """Work goes on although nobody waits for it."""
+        with lock:
+            self._runs_freely = True
+            self._wake()
+
+    def expect_polling(self) -> None:
+        """The program could learn of the devices' progress without a call."""
+        with lock:
+            self._is_watched = True
+            if self.backlog and not self._is_running:
+                self._wake()
+
+    def add_backlog(self, weight: int) -> None:
+        with lock:
+            self.backlog += weight
+
+    def call_host(self, function: Callable[[], None]) -> None:
+        """Host functions run in turn, on another thread. Time stands still for one, unless it seems to be polling."""
+
+        def call() -> None:
+            function()
+            self._host_calls.remove(returned)
+            returned.set()
+
+        is_next = not self._host_calls
+        self._host_calls.append(returned := threading.Event())
+        self._observer.resume_program_clock(self.clock.now_ns)
+        self._host_thread.call(call)
+        if is_next and not any(returned.wait(self._silence_seconds / _SILENCE_TICKS) for _ in range(_SILENCE_TICKS)):
+            self._note_polling()
+
+    def is_program_blocked(self) -> bool:
+        """Whether each of its threads waits for work that has not finished."""
+        blocked = sum(waiter.due_ns == math.inf and not waiter.is_exiting for waiter in self._waiters.copy())
+        return blocked > 0 and not self._host_calls and blocked >= self._observer.program_threads()
+
+    def _wake(self) -> None:
+        if self._is_running:
+            self._changed.notify()
+        else:
+            self._is_running = True
+            self._thread.call(self._run)
+
+    def _pass_time(self, waiter: _Waiter) -> None:
+        self._silent_ticks = 0
+        if waiter.task.done and not self.backlog:
+            self.clock.advance_to(min(waiter.task.time_ns, waiter.latest_ns))
+            return
+        with lock:
+            self._waiters.append(waiter)
+            self._wake()
+        waiter.released.get()
+
+    def _release_waiters(self) -> None:
+        """Only between steps, so that the program always finds the same state."""
+        for waiter in self._waiters.copy():
+            task, due_ns = waiter.task, waiter.due_ns
+            if task.done and not self.backlog:
+                due_ns = min(max(task.time_ns, self._simulation.simulated_ns), due_ns)
+            elif self.backlog <= waiter.backlog:
+                due_ns = self._simulation.simulated_ns
+            elif due_ns > self._simulation.simulated_ns:
+                continue
+            self.clock.advance_to(due_ns)
+            self._release(waiter)
+
+    def _release(self, waiter: _Waiter) -> None:
+        self._waiters.remove(waiter)
+        self._silent_ticks = 0
+        self._observer.resume_program_clock(self.clock.now_ns)
+        waiter.released.put(None)
+
+    def _run(self) -> None:
+        while True:
+            with lock:
+                self._release_waiters()
+                self._runs_freely &= self.backlog > 0
+                is_polled = self._silent_ticks >= _SILENCE_TICKS and self.backlog > 0
+                if not (self._waiters or self._runs_freely or is_polled):
+                    self._observer.resume_program_clock(self.clock.now_ns)
+                    if not (self._is_watched and self.backlog):
+                        self._is_running = False
+                        return
+                    if not (self._changed.wait(self._silence_seconds / _SILENCE_TICKS) or self._observer.is_in_call()):
+                        self._silent_ticks += 1
+                    continue
+                waiters = self._waiters.copy()
+            self._step(waiters, is_polled)
+
+    def _step(self, waiters: list[_Waiter], is_polled: bool) -> None:
+        due_ns, is_waiting = math.inf, not is_polled
+        for waiter in waiters:
+            due_ns, is_waiting = min(due_ns, waiter.due_ns), is_waiting and waiter.latest_ns == math.inf
+        if is_polled:
+            self._note_polling()
+        if not is_waiting:  # on a GPU it would be going on, so the time that we take must not trip its timeouts
+            self._observer.pause_program_clock(self.clock.now_ns)
+        is_free, has_host_calls = is_polled or self._runs_freely, bool(self._host_calls)
+        if idle := self._simulation.step(due_ns):
+            self._rest(idle, [waiter for waiter in waiters if waiter.is_exiting], has_host_calls)
+        else:
+            self._idle_seconds = 0
+        if is_free:
+            self.clock.advance_to(self._simulation.time_reached())
+
+    def _rest(self, idle: Idle, exiting: list[_Waiter], has_host_calls: bool) -> None:
+        """The other arguments are from before the step, since the program may have acted during it."""
+        self._observer.resume_program_clock(self.clock.now_ns)
+        before, self._idle_seconds = self._idle_seconds, self._idle_seconds + _REST_SECONDS
+        if idle.stuck and before < EXPLAIN_SECONDS <= self._idle_seconds:
+            cause = f"{idle.stuck.name} cannot finish unless the host changes the memory that it waits on"
+            self._observer.notice(f"{cause}\n{idle.stuck.waits()}")
+        with lock:
+            for waiter in exiting if (idle.stuck and not has_host_calls) or self._idle_seconds > EXIT_SECONDS else ():
+                self._release(waiter)
+            self._changed.wait(_REST_SECONDS)
+
+    def _note_polling(self) -> None:
+        self._silence_seconds = _SILENCE_OF_A_POLLER_SECONDS
+        self._observer.polled()

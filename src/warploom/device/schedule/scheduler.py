@@ -1,0 +1,188 @@
+"""Runs the commands of a process's GPUs in the order of simulated time, and decides what follows each outcome."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from heapq import heappop, heappush
+from operator import attrgetter
+
+from warploom.device.graphs import Conditional
+from warploom.device.launches import HostKernel, KernelLaunch
+from warploom.device.schedule.commands import Command, Source, serials
+from warploom.device.schedule.dispatcher import Dispatcher
+from warploom.device.schedule.executor import Execution
+from warploom.device.schedule.pacing import Idle, Pacer
+from warploom.device.settings import Observer, Settings
+from warploom.device.tasks import Task, lock
+from warploom.device.work import HostCall, WaitForValue, Work
+from warploom.engine.simulator import Faulted, Finished, Outcome
+from warploom.engine.watchdog import Stall
+
+_STEP_NS = 2000  # between looks at a value that a stream waits for, or at what another GPU has done
+_NOTHING = Work()
+
+
+class Scheduler:
+    """Its pacer's thread runs it. Any thread may add a command."""
+
+    def __init__(self, settings: Settings, observer: Observer) -> None:
+        self.pacer, self._observer = Pacer(self, settings, observer), observer
+        self.simulated_ns = 0.0
+        self.gpus: list[Dispatcher] = []  # replaced and never changed, since any thread may open a device
+        self._keeps_order = settings.keeps_launch_order
+        self._ready: list[tuple[float, int, int, Dispatcher, Command]] = []  # a heap, by time and then launch order
+        self._value_waits: list[tuple[WaitForValue, Dispatcher, Command]] = []
+        self._may_be_stuck = False  # a launch has been proved to spin, and none has started or ended since
+
+    def new_command(self, gpu: Dispatcher, work: Work, source: Source, time_ns: float) -> Command:
+        command = Command(work, source, time_ns, self.pacer.wait, partial(self._put, gpu))
+        self.pacer.add_backlog(command.weight)
+        return command
+
+    def time_reached(self) -> float:
+        return max([self.simulated_ns, *(gpu.now_ns for gpu in self.gpus)])
+
+    def step(self, due_ns: float) -> Idle | None:
+        """Ends a wait for a value, brings a GPU up to the next start, or starts a command."""
+        if self._value_waits and self._end_value_waits():
+            return None
+        gpus = self.gpus
+        is_blocked = self._keeps_order and any(gpu.waiting or gpu.is_busy() for gpu in gpus)
+        ready_ns = self._ready[0][-1].time_ns if self._ready and not is_blocked else math.inf
+        next_ns, starter = min(due_ns, ready_ns), None
+        for gpu in gpus:
+            if gpu.waiting and (start_ns := gpu.next_start_ns) < next_ns:
+                next_ns, starter = start_ns, gpu
+        if behind := [gpu for gpu in gpus if gpu.running and gpu.is_behind(next_ns)]:
+            return self._catch_up(behind, next_ns)
+        if next_ns == math.inf:
+            return Idle()
+        self.simulated_ns = max(self.simulated_ns, next_ns)
+        if ready_ns <= self.simulated_ns:
+            with lock:
+                *_, gpu, command = heappop(self._ready)
+            self._begin(gpu, command)
+        elif starter:
+            self._launch(starter)
+        return None
+
+    def _put(self, gpu: Dispatcher, command: Command) -> None:
+        time_ns = 0 if self._keeps_order else command.time_ns
+        heappush(self._ready, (time_ns, command.serial, next(serials), gpu, command))
+
+    def _catch_up(self, behind: list[Dispatcher], until_ns: float) -> Idle | None:
+        if self._may_be_stuck:
+            is_blocked = self.pacer.is_program_blocked()  # asked first, since a thread may write memory and then block
+            if all(gpu.is_stuck() for gpu in self.gpus):
+                return self._wait_out_stall(behind, until_ns, is_blocked)
+            self._may_be_stuck = False
+        gpu = min(behind, key=attrgetter("now_ns"))
+        if self._value_waits or len(behind) > 1:
+            until_ns = min(until_ns, gpu.now_ns + _STEP_NS)
+        try:
+            for outcome in gpu.advance(until_ns):
+                self._follow(gpu, outcome)
+        except Exception as error:
+            self._fail(gpu, error)
+        return None
+
+    def _follow(self, gpu: Dispatcher, outcome: Outcome) -> None:
+        if isinstance(outcome, Faulted):
+            return self._fail(gpu, outcome.error)
+        execution = next(each for each in gpu.running if each.launch is outcome.launch)
+        if isinstance(outcome, Finished):
+            self._end(gpu, execution, gpu.record(execution, outcome))
+        elif gpu.gives_way(execution):
+            self._may_be_stuck |= execution.launch.stall is Stall.PROVED
+            self._start_children(gpu, execution)
+            gpu.give_way(execution)
+
+    def _wait_out_stall(self, behind: list[Dispatcher], until_ns: float, is_program_blocked: bool) -> Idle | None:
+        """Every launch spins, so simulating them would change nothing before the next command or the program acts."""
+        first, *others = executions = [each for gpu in behind for each in gpu.running]
+        for execution in executions:
+            execution.launch.review_soon(with_proof=True)
+        if until_ns < math.inf:
+            for gpu in behind:
+                gpu.skip(until_ns)
+        elif is_program_blocked and not (self._ready or self._end_value_waits()):
+            self._fail(behind[0], first.simulator.abandon(first.launch.deadlock([each.launch for each in others])))
+        else:
+            return Idle(first.launch)
+        return None
+
+    def _begin(self, gpu: Dispatcher, command: Command) -> None:
+        work, executor = command.work, gpu.executor
+        if isinstance(work, HostCall):
+            self.pacer.call_host(partial(self._call_host, gpu, command))
+        elif executor.failure:
+            self._complete(gpu, command, command.time_ns)
+        elif isinstance(work, KernelLaunch | HostKernel):
+            gpu.add(command)
+        elif isinstance(work, WaitForValue):
+            self._value_waits.append((work, gpu, command))
+        elif isinstance(work, Conditional) and (body := work.chosen_body()):
+            command.following += [work] * (work.kind == "while")
+            begun = [Task(command.time_ns, self.pacer.wait).start_after(())]
+            body_task = command.source.start(body, begun, command.source._replace(parent=command))
+            self._complete(gpu, command, command.time_ns, [body_task])
+        else:
+            self._complete(gpu, command, gpu.end_of(work, command.time_ns, executor.do(work)))
+
+    def _launch(self, gpu: Dispatcher) -> None:
+        command, self._may_be_stuck = gpu.take_next(), False
+        work, end_ns = command.work, command.time_ns
+        try:
+            if isinstance(work, KernelLaunch) and not gpu.executor.failure:
+                return gpu.start(command, work)
+            if isinstance(work, HostKernel) and not gpu.executor.failure:
+                end_ns = gpu.run_on_host(command, work)
+        except Exception as error:
+            self._fail(gpu, error)
+        self._complete(gpu, command, end_ns)
+
+    def _call_host(self, gpu: Dispatcher, command: Command) -> None:
+        """A host function takes as long as it sleeps."""
+        slept_ns = self._observer.host_functions_slept_ns()
+        gpu.executor.do(command.work)
+        self._complete(gpu, command, command.time_ns + self._observer.host_functions_slept_ns() - slept_ns)
+
+    def _end_value_waits(self) -> bool:
+        reached = [each for each in self._value_waits if each[1].executor.failure or each[0].reached()]
+        for each in reached:
+            self._value_waits.remove(each)
+            self._complete(each[1], each[2], max(self.time_reached(), each[2].time_ns))
+        return bool(reached)
+
+    def _start_children(self, gpu: Dispatcher, parent: Execution) -> None:
+        """A grid may be waiting for those that it has launched, so they do not wait for its end."""
+        if parent.runtime and (children := parent.runtime.take_children()):
+            source = parent.command.source._replace(parent=parent.command)
+            command = self.new_command(gpu, children[0], source, gpu.now_ns)
+            command.following = children[:0:-1]
+            parent.children = [command.start_after(parent.children)]
+
+    def _fail(self, gpu: Dispatcher, error: Exception) -> None:
+        """Ends every launch of a device."""
+        failure = gpu.executor.fail(error)
+        for execution in gpu.running.copy():
+            execution.simulator.abandon(failure)
+            self._end(gpu, execution, max(gpu.now_ns, execution.command.time_ns))
+
+    def _end(self, gpu: Dispatcher, execution: Execution, end_ns: float) -> None:
+        gpu.executor.end(execution)
+        self._may_be_stuck = False
+        execution.command.following += execution.runtime.finish()[::-1] if execution.runtime else ()
+        self._complete(gpu, execution.command, end_ns, execution.children)
+
+    def _complete(self, gpu: Dispatcher, command: Command, end_ns: float, after: Sequence[Task] = ()) -> None:
+        """Its present work has ended, and what it does next must also follow `after`."""
+        command.time_ns = end_ns
+        if command.following or after:
+            command.work = command.following.pop() if command.following else _NOTHING
+            command.start_after(after)
+            return
+        if command.reports and not command.source.parent:
+            gpu.executor.close(command.reports)
+        command.finish()
+        self.pacer.add_backlog(-command.weight)

@@ -1,0 +1,92 @@
+"""The GPUs of one process. They share an address space, a clock and a scheduler, since they can wait for each other."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from warploom.binary.signatures import short_name
+from warploom.device.allocations import AddressSpace
+from warploom.device.schedule.clock import Caller
+from warploom.device.schedule.executor import Executor
+from warploom.device.schedule.queue import WorkQueue
+from warploom.device.schedule.scheduler import Scheduler
+from warploom.device.settings import Observer, Settings
+from warploom.device.tasks import BackgroundThread, Task, Uses
+from warploom.memory.arena import DeviceMemory
+
+_EXPLAIN_SECONDS = 10
+
+
+class RunningKernel(NamedTuple):
+    name: str
+    progress: float  # the share of its blocks that have ended
+
+
+class System:
+    def __init__(self, settings: Settings, observer: Observer) -> None:
+        self.settings, self.observer = settings, observer
+        self.space = _new_address_space(settings, observer)
+        self._scheduler = Scheduler(settings, observer)
+        self._pacer = self._scheduler.pacer
+        self._destructors = BackgroundThread("destructors")
+
+    def new_queue(self, ordinal: int) -> WorkQueue:
+        return WorkQueue(self._scheduler, Executor(self.settings, self.observer, self.space, ordinal), self.space)
+
+    def act_for(self, caller: Caller) -> None:
+        """The current thread's calls are now those of that thread of the program."""
+        self._pacer.clock.current.caller = caller
+
+    def sleep(self, nanoseconds: float, are_others_blocked: Callable[[], bool] = lambda: True) -> bool:
+        """The caller has slept. Simulates the devices up to the sleep's end, and returns whether work is left."""
+        self._pacer.sleep(nanoseconds, are_others_blocked)
+        return self._pacer.backlog > 0
+
+    def call_after(self, uses: Uses, destructor: Callable[[], object]) -> None:
+        """It runs on another thread, since the caller may hold a lock that it needs."""
+        Task(0, self._pacer.wait, lambda _: self._destructors.call(destructor)).start_after(uses.tasks)
+        if not all(task.done for task in uses.tasks):
+            self._pacer.expect_polling()
+
+    def run_freely(self) -> None:
+        """The queued work runs although nobody waits for it."""
+        self._pacer.run_freely()
+
+    def is_idle(self) -> bool:
+        return not self._pacer.backlog
+
+    def running_kernel(self) -> RunningKernel | None:
+        for gpu in self._scheduler.gpus:
+            for execution in gpu.running.copy():
+                return RunningKernel(short_name(execution.work.kernel.name), execution.launch.progress())
+        return None
+
+    def finish_work(self) -> None:
+        """A GPU drops its work when the program exits. Here it is finished, unless it waits for the program."""
+        if not self.is_idle():
+            text = "the program has exited, and its kernels are still running; Ctrl-C drops them"
+            reminder = threading.Timer(_EXPLAIN_SECONDS, self.observer.notice, [text])
+            if not self.settings.debugger:
+                reminder.start()
+            self._pacer.finish()
+            reminder.cancel()
+        for gpu in self._scheduler.gpus:
+            gpu.executor.flush_output()
+
+    def drop_work(self) -> None:
+        """Reports every launch that has finished, and says so if there is other work."""
+        executors = [gpu.executor for gpu in self._scheduler.gpus]
+        for executor in executors:
+            executor.reports.release_all()
+        if not self.is_idle() or any(executor.needed_program for executor in executors):
+            name = running.name if (running := self.running_kernel()) else "its work"
+            self.observer.dropped(f"the program exited without waiting for {name}, which was dropped")
+
+
+def _new_address_space(settings: Settings, observer: Observer) -> AddressSpace:
+    capacity = settings.gpu.memory.size_mib << 20
+    if not settings.check:
+        return AddressSpace(capacity, DeviceMemory(settings.devices))
+    from warploom.device.checked_space import CheckedSpace
+
+    return CheckedSpace(capacity, settings.devices, observer.found)

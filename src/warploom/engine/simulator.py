@@ -1,0 +1,72 @@
+"""What the functional and timed simulators have in common: a launch is started, and then advanced until it ends."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, TypeAlias
+
+from warploom.engine.launch import KernelCounts, Launch
+from warploom.engine.loader import LinkedKernel
+from warploom.engine.watchdog import RunningLaunch, Stall
+
+FOREVER = 1 << 62
+MOST_LAUNCHES = 128  # that run at once, as on every GPU since Volta
+EMPTY_KERNEL_NS = 2080  # on an H100. Only untimed launches need it: the timing model counts it in cycles
+
+
+class Finished(NamedTuple):
+    launch: RunningLaunch
+    start: int  # the cycle of its first block, which is later than it came if it had to wait for room
+    end: float
+    counts: KernelCounts
+
+
+class Stalled(NamedTuple):
+    """The launch seems to be waiting for memory to change. It can be advanced further."""
+
+    launch: RunningLaunch
+
+
+class Faulted(NamedTuple):
+    """Every launch of the simulator has ended with it."""
+
+    error: Exception
+
+
+Outcome: TypeAlias = Finished | Stalled | Faulted
+
+
+class Simulator(ABC):
+    """Its cycles are those of the device's clock."""
+
+    cycle = 0  # up to which it has been simulated
+
+    @abstractmethod
+    def prepare(self, kernel: LinkedKernel) -> None:
+        """Compiles or loads whatever running the kernel needs."""
+
+    @abstractmethod
+    def start(self, launch: Launch, cycle: int, priority: int = 0) -> RunningLaunch:
+        """The lowest `priority` comes first."""
+
+    @abstractmethod
+    def advance(self, until: int = FOREVER) -> list[Outcome]:
+        """Simulates up to a cycle. It stops sooner if a launch has an outcome, and now and then besides."""
+
+    @abstractmethod
+    def skip(self, until: int) -> None:
+        """Lets time pass in which its launches do nothing."""
+
+    @abstractmethod
+    def abandon(self, error: Exception) -> Exception:
+        """Ends its launches because of an error, and returns the error to report."""
+
+    def run(self, launch: Launch) -> KernelCounts:
+        """Runs a launch that nothing else can affect, and raises what it dies of."""
+        running = self.start(launch, self.cycle)
+        while True:
+            match self.advance():
+                case [Finished(counts=counts)]:
+                    return counts
+                case [Faulted(error)]:
+                    raise error
+                case [Stalled()] if running.stall is Stall.PROVED:
+                    raise self.abandon(running.deadlock())

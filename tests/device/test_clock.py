@@ -1,0 +1,107 @@
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import compile_cuda, simulate
+
+PROGRAMS = Path(__file__).with_name("programs")
+RECORDED = (PROGRAMS / "clock.txt").read_text().splitlines()
+ONE_THREAD = ["--threads", "1"]
+
+# Kernels run in two streams. Between the launches the host computes.
+BUSY_HOST = r"""
+#include <unistd.h>
+#include <chrono>
+#include <cstdlib>
+__global__ void hold() { for (long start = clock64(); clock64() - start < 30000;) {} }
+int main(int, char** arguments) {
+    void* pinned;
+    cudaStream_t streams[2];
+    cudaMallocHost(&pinned, 4), cudaStreamCreate(streams), cudaStreamCreate(streams + 1);
+    std::chrono::milliseconds busy(atoi(arguments[1]));
+    for (int launch = 0; launch < 6; ++launch) {
+        hold<<<1, 1, 0, streams[launch % 2]>>>();
+        for (auto start = std::chrono::steady_clock::now(); std::chrono::steady_clock::now() - start < busy;) {}
+        if (launch == 2) usleep(1);
+        if (launch == 4) while (cudaStreamQuery(streams[1])) {}
+    }
+}
+"""
+
+# It uses the driver with no toolkit. Its clock is compared with /proc/uptime, which the shim does not stand in for.
+PYTHON_PROGRAM = r"""
+import asyncio, ctypes, select, sys, threading, time
+cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p
+context, module, kernel, flag = word(), word(), word(), word()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
+cuda.cuModuleLoad(ctypes.byref(module), sys.argv[1].encode())
+cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"raise_after")
+cuda.cuMemAllocHost_v2(ctypes.byref(flag), ctypes.c_size_t(4))
+seen = ctypes.c_int.from_address(flag.value)
+
+def launch(cycles):
+    seen.value, cycles = 0, ctypes.c_long(cycles)
+    arguments = (word * 2)(ctypes.addressof(flag), ctypes.addressof(cycles))
+    assert not cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
+
+def real():
+    return float(open("/proc/uptime").read().split()[0])
+
+launch(20_000_000)
+lag = real() - time.monotonic()
+while cuda.cuStreamQuery(None):
+    pass
+print("lags", real() - time.monotonic() - lag > 0.05)
+on_files, in_loop = lambda span: select.select([], [], [], span), lambda span: asyncio.run(asyncio.sleep(span))
+for nap in time.sleep, threading.Event().wait, on_files, in_loop:
+    launch(100_000)
+    start = time.monotonic(), time.time()
+    nap(0.05)
+    print(seen.value, min(time.monotonic() - start[0], time.time() - start[1]) > 0.049)
+"""
+RAISE_AFTER = """extern "C" __global__ void raise_after(int* flag, long cycles) {
+    for (long start = clock64(); clock64() - start < cycles;) {}
+    *flag = 1;
+}"""
+
+
+@cache
+def cases(chosen, mode):
+    outcome = simulate(compile_cuda(PROGRAMS / "clock.cu"), chosen, mode=mode, options=ONE_THREAD)
+    assert outcome.status == 0, outcome.stderr
+    return outcome
+
+
+@pytest.mark.parametrize("mode", ["functional", pytest.param("timing", marks=pytest.mark.slow)])
+def test_a_program_that_sleeps_or_queries_sees_what_it_does_on_an_h100(mode):
+    assert cases("-polling", mode).stdout.splitlines() == [line for line in RECORDED if not line.startswith("polling")]
+
+
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_a_program_that_polls_memory_sees_the_same_and_the_statistics_say_that_it_polled(mode):
+    outcome = cases("polling", mode)
+    assert outcome.stdout.splitlines() == [line for line in RECORDED if line.startswith("polling")]
+    assert outcome.stats["polled"]
+
+
+def test_a_long_sleep_is_not_taken_for_polling():
+    outcome = cases("seen_after_a_long_sleep", "timing")
+    assert (outcome.stdout, outcome.stats["polled"]) == ("seen_after_a_long_sleep 1 0\n", False)
+
+
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_when_kernels_run_does_not_depend_on_how_busy_the_host_is(mode):
+    def spans(milliseconds):
+        outcome = simulate(compile_cuda(BUSY_HOST), str(milliseconds), mode=mode, options=ONE_THREAD)
+        return [(each["start_ns"], each["duration_ns"]) for each in outcome.kernels]
+
+    first, second, *_ = idle = spans(0)
+    assert spans(100) == idle and (second[0] < sum(first)) == (mode == "timing")
+
+
+def test_pythons_clocks_leave_out_simulating_and_its_sleeps_and_deadlines_work():
+    ptx = compile_cuda(RAISE_AFTER, "-ptx", "-arch=sm_90")
+    outcome = simulate(sys.executable, "-c", PYTHON_PROGRAM, ptx, mode="timing", options=ONE_THREAD)
+    assert outcome.stdout.splitlines() == ["lags True", *["1 True"] * 4], outcome.stderr
