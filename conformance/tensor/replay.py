@@ -14,7 +14,7 @@ from conformance.tensor import recordings
 from conformance.tensor.case import Case, module_text
 from warploom.binary.assembler import assemble
 from warploom.binary.targets import Target
-from warploom.device.tensor_maps import TensorDescription, encode_tensor_map
+from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map
 from warploom.engine.launch import Launch
 from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices

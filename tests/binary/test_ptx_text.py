@@ -4,7 +4,7 @@ import pytest
 
 from warploom.binary.choice import choose_code
 from warploom.binary.modules import read_images
-from warploom.device.programs import program_of
+from warploom.device.modules.front_ends import program_of
 from warploom.errors import InputError
 
 PLAIN = """.version 8.0

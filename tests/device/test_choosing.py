@@ -2,7 +2,7 @@ import pytest
 
 import warploom
 from tests.support.programs import compile_cuda
-from warploom.device.sampling import Sampler
+from warploom.device.long_runs.sampling import Sampler
 from warploom.engine.launch import KernelCounts
 
 STEPS = """

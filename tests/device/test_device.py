@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from warploom.device import Device, DeviceError, Settings, Status
-from warploom.device.pools import Pool
-from warploom.device.work import HostCall
+from warploom.device.pools.pools import Pool
+from warploom.device.work.base import HostCall
 from warploom.errors import FaultKind, UnsupportedError
 
 SCALE = b"""

@@ -3,10 +3,10 @@
 import random
 from itertools import pairwise
 
-from warploom.device.allocations import Kind
 from warploom.device.device import Device
-from warploom.device.pool_segments import CHUNK_BYTES
-from warploom.device.pools import Pools
+from warploom.device.memory.allocations import Kind
+from warploom.device.pools.pools import Pools
+from warploom.device.pools.segments import CHUNK_BYTES
 from warploom.errors import OutOfMemoryError
 
 

@@ -9,10 +9,10 @@ import pytest
 from tests.support.kernels import kernel_text
 from tests.support.programs import compile_cuda, simulate
 from warploom.device import Device, DeviceError, Settings
-from warploom.device.allocations import Kind
+from warploom.device.memory.allocations import Kind
 from warploom.device.schedule import commands, pacing
-from warploom.device.transfers import Copy, Extent, Region
-from warploom.device.work import HostCall
+from warploom.device.work.base import HostCall
+from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.gpus import load_gpu
 
 PROGRAMS = Path(__file__).with_name("programs")

@@ -3,8 +3,8 @@ import pytest
 from conformance.recordings import fingerprint
 from conformance.tensor import recordings
 from conformance.tensor.copies import encodings
+from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map, with_address
 from warploom.device.status import DeviceError
-from warploom.device.tensor_maps import TensorDescription, encode_tensor_map, with_address
 
 MATRIX = TensorDescription(data_type=6, sizes=(100, 50), strides=(208,), box=(64, 8), steps=(1, 1))
 

@@ -14,8 +14,8 @@ from warploom.binary.modules import read_images
 from warploom.binary.signatures import is_called
 from warploom.cuda.nvcc import TEXT_NAME, build_fat_binary
 from warploom.device import Device
-from warploom.device.code import Kernel as DeviceKernel
-from warploom.device.code import Module
+from warploom.device.modules.code import Kernel as DeviceKernel
+from warploom.device.modules.code import Module
 from warploom.errors import InputError
 from warploom.program.spelling import is_ptxplus
 

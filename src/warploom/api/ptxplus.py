@@ -3,8 +3,8 @@
 from typing import cast
 
 from warploom.binary.cubin import Attribute, Parameter, Resources
-from warploom.device.code import Kernel, Module
 from warploom.device.device import Device
+from warploom.device.modules.code import Kernel, Module
 from warploom.device.status import Status, require
 from warploom.engine.loader import LinkedKernel, LoadedModule
 from warploom.errors import InputError

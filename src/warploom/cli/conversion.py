@@ -8,7 +8,7 @@ from warploom.binary.choice import choose_code, usable_modules
 from warploom.binary.cuobjdump_text import is_cuobjdump_text, read_cuobjdump_text
 from warploom.binary.files import read_file
 from warploom.binary.image import Image, ImageKind, module_tag
-from warploom.device.programs import program_of
+from warploom.device.modules.front_ends import program_of
 from warploom.errors import InputError
 from warploom.inputs import read_text, start_of
 from warploom.program.lazy import with_functions

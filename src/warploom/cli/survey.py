@@ -66,7 +66,7 @@ def try_kernels(survey: ModuleSurvey, names: list[str], settings: "Settings") ->
     if not names or survey.images[0].relocatable:
         survey.verdicts = dict.fromkeys(names, Verdict(False, "it is not linked yet"))
         return
-    from warploom.device.code import Module
+    from warploom.device.modules.code import Module
     from warploom.device.settings import Observer
     from warploom.memory.arena import DeviceMemory
 

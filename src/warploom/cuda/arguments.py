@@ -7,12 +7,12 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from warploom.cuda.binaries import Binary, Symbol
 from warploom.cuda.process import Context
 from warploom.cuda.thread import Thread
-from warploom.device.arrays import Array, Mipmap
-from warploom.device.code import Kernel
-from warploom.device.graphs import Graph, Node
-from warploom.device.pools import Pool
+from warploom.device.images.arrays import Array, Mipmap
+from warploom.device.modules.code import Kernel
+from warploom.device.pools.pools import Pool
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Event, Stream
+from warploom.device.work.graphs import Graph, Node
 from warploom.program.module import Dim3
 
 RETURN_ADDRESS = "return address"  # in place of a code

@@ -3,8 +3,8 @@
 from typing import Any
 
 from warploom.cuda.headers import enum_names
+from warploom.device.images.texel_formats import FRACTION_BITS, PACKED_BITS, ChannelKind, TexelFormat
 from warploom.device.status import Status, require
-from warploom.device.texel_formats import FRACTION_BITS, PACKED_BITS, ChannelKind, TexelFormat
 from warploom.errors import UnsupportedError
 
 _COUNTS = (1, 2, 4)

@@ -6,9 +6,9 @@ from warploom.cuda.headers import ffi
 from warploom.cuda.kept_attributes import OF_NODES, bytes_of, give_device_node
 from warploom.cuda.launch_attributes import attribute_name
 from warploom.cuda.thread import Thread, number
-from warploom.device.graphs import LAUNCH_ORDER_EDGE, PLAIN_EDGE, PROGRAMMATIC_EDGE, PROGRAMMATIC_START_EDGE
-from warploom.device.launches import KernelLaunch
 from warploom.device.streams import Capture, Event
+from warploom.device.work.graphs import LAUNCH_ORDER_EDGE, PLAIN_EDGE, PROGRAMMATIC_EDGE, PROGRAMMATIC_START_EDGE
+from warploom.device.work.launches import KernelLaunch
 
 _ATTRIBUTE = "cudaLaunchAttribute"
 

@@ -10,7 +10,7 @@ from warploom.cuda.headers import ffi
 from warploom.cuda.thread import Thread
 from warploom.device.status import require
 from warploom.device.streams import Stream
-from warploom.device.transfers import Copy, Fill, Region
+from warploom.device.work.transfers import Copy, Fill, Region
 
 SYNC_MEMOPS_FLAG = 0x80  # of a context
 

@@ -6,8 +6,8 @@ from typing import Any
 from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.launch_attributes import attribute_name, attribute_settings
 from warploom.cuda.thread import Thread
-from warploom.device.graphs import Node
 from warploom.device.status import require
+from warploom.device.work.graphs import Node
 
 _VALUE = "cudaLaunchAttributeValue"
 

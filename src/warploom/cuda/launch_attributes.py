@@ -5,10 +5,10 @@ from typing import Any
 
 from warploom.cuda.headers import enum_names
 from warploom.cuda.thread import Thread, number
-from warploom.device.launches import valid_priority
 from warploom.device.sharing import SharedEvent
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Event
+from warploom.device.work.launches import valid_priority
 from warploom.errors import UnsupportedError
 from warploom.program.module import Dim3
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from warploom.cuda.arguments import struct_at
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Access
+from warploom.device.memory.allocations import Access
 from warploom.device.status import Status, require
 
 PINNED_ALLOCATION, MANAGED_ALLOCATION = 1, 2  # of cudaMemAllocationType

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warploom.binary.names import printable
-from warploom.device.allocations import Access
+from warploom.device.memory.allocations import Access
 
 
 class Mapping(NamedTuple):

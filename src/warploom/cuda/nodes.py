@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from warploom.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, WordOut, handle
 from warploom.cuda.declarations import Declaration, F, argument_in, arguments_of, declare
 from warploom.cuda.thread import Thread
-from warploom.device.executables import Executable
-from warploom.device.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, check_edge
-from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.transfers import Copy, Fill
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.executables import Executable
+from warploom.device.work.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, check_edge
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 
 W = TypeVar("W", bound=Work)
 ExecutableHandle: TypeAlias = Annotated[Executable, handle(Executable, Status.INVALID_VALUE)]

@@ -10,18 +10,18 @@ from warploom.cuda.handles import Handles
 from warploom.cuda.program import Program
 from warploom.cuda.shared_pages import SharedPages
 from warploom.cuda.visibility import visible_devices
-from warploom.device.allocations import Allocation, Kind
-from warploom.device.code import Kernel, Module
 from warploom.device.device import Device
-from warploom.device.graph_memory import GraphMemory
-from warploom.device.pools import Pools
+from warploom.device.images.textures import ImageObjects
+from warploom.device.memory.allocations import Allocation, Kind
+from warploom.device.memory.virtual import VirtualMemory
+from warploom.device.modules.code import Kernel, Module
+from warploom.device.pools.graph_memory import GraphMemory
+from warploom.device.pools.pools import Pools
 from warploom.device.settings import Observer, Settings
 from warploom.device.sharing import ImportedMemory
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Capture, Stream
 from warploom.device.system import System
-from warploom.device.textures import ImageObjects
-from warploom.device.virtual import VirtualMemory
 
 _context_numbers = count(1)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from warploom.device.transfers import HostMemory
+from warploom.device.work.transfers import HostMemory
 
 
 class Program(HostMemory, Protocol):

@@ -4,10 +4,10 @@ from enum import IntEnum
 from typing import Any
 
 from warploom.cuda.thread import Thread, number
-from warploom.device.allocations import Access, Kind
-from warploom.device.arrays import Array
+from warploom.device.images.arrays import Array
+from warploom.device.memory.allocations import Access, Kind
 from warploom.device.status import Status, require
-from warploom.device.transfers import Copy, Extent, Fill, Region
+from warploom.device.work.transfers import Copy, Extent, Fill, Region
 from warploom.memory.layout import Zone
 
 

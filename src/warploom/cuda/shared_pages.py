@@ -6,7 +6,7 @@ from mmap import PAGESIZE
 
 from warploom.cuda.mappings import Mapping, mappings_within, open_file
 from warploom.cuda.program import Program
-from warploom.device.allocations import Access, Allocation
+from warploom.device.memory.allocations import Access, Allocation
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import DeviceMemory
 from warploom.memory.shared_file import is_shared_file

@@ -1,4 +1,8 @@
-"""A simulated GPU as a plain Python object. The CUDA runtime and driver calls are thin layers over it."""
+"""A simulated GPU as a plain Python object. The CUDA runtime and driver calls are thin layers over it.
+
+`streams` take `work` from the program, and `schedule` runs it. `memory`, `pools`, `images` and `modules` hold what it
+works on, and `long_runs` chooses which launches to time or save. A `System` is all the devices of one process.
+"""
 
 from warploom.device.device import Device
 from warploom.device.schedule.clock import Caller

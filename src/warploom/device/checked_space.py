@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from warploom.check.memory import CheckedMemory, CheckedServices, shadow
 from warploom.check.records import Byte
-from warploom.device.allocations import AddressSpace, Allocation, Kind
+from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError
-from warploom.device.transfers import Copy, Extent, Fill, Region, joined
-from warploom.device.work import GraphAllocate, GraphFree
+from warploom.device.work.base import GraphAllocate, GraphFree
+from warploom.device.work.transfers import Copy, Extent, Fill, Region, joined
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
 from warploom.results.findings import Finding
 

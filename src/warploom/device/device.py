@@ -9,15 +9,15 @@ from typing import Any, cast
 
 from warploom.binary.image import Image
 from warploom.binary.modules import read_images
-from warploom.device.allocations import Kind
-from warploom.device.code import Kernel, Module
-from warploom.device.launches import KernelLaunch, pack_arguments
-from warploom.device.nested import HostRuntime
+from warploom.device.memory.allocations import Kind
+from warploom.device.modules.code import Kernel, Module
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import require
 from warploom.device.streams import Event, Stream, Streams
 from warploom.device.system import System
-from warploom.device.transfers import Copy, Extent, Region
+from warploom.device.work.device_runtime import HostRuntime
+from warploom.device.work.launches import KernelLaunch, pack_arguments
+from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.engine.services import DeviceServices
 from warploom.gpus import Gpu
 from warploom.inputs import read_bytes

@@ -8,7 +8,7 @@ import numpy as np
 from warploom.binary.modules import read_images
 from warploom.checkpoints.reading import Checkpoint
 from warploom.device.device import Device
-from warploom.device.launches import KernelLaunch
+from warploom.device.work.launches import KernelLaunch
 from warploom.errors import InputError
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import Zone

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from mmap import PAGESIZE
 from typing import NamedTuple
 
-from warploom.device.allocations import AddressSpace, Allocation, Kind
 from warploom.device.device import Device
+from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Event, Stream
 from warploom.device.tasks import FINISHED, Task
-from warploom.device.work import Work
+from warploom.device.work.base import Work
 from warploom.errors import UnsupportedError
 from warploom.gpus import Gpu
 from warploom.memory.arena import DeviceMemory

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from warploom.device.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
-from warploom.device.launches import KernelLaunch
 from warploom.device.schedule.commands import Source
 from warploom.device.schedule.queue import WorkQueue
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.tasks import FINISHED, Task, Uses
-from warploom.device.transfers import Copy, Fill
-from warploom.device.work import Batch, Work
+from warploom.device.work.base import Batch, Work
+from warploom.device.work.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 
 _SPARE_STREAMS = 64  # a program may make a stream for each piece of work
 _capture_numbers = count(1)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from warploom.binary.signatures import short_name
-from warploom.device.allocations import AddressSpace
+from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.clock import Caller
 from warploom.device.schedule.executor import Executor
 from warploom.device.schedule.queue import WorkQueue

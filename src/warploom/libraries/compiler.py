@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from warploom.cache import cached, digest
 from warploom.cuda.headers import toolkit_key
-from warploom.device.code import Kernel, Module
 from warploom.device.device import Device
+from warploom.device.modules.code import Kernel, Module
 from warploom.errors import WarploomError
 from warploom.libraries.formats import F32, Format
 from warploom.limits import limits_note

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Allocation, Kind
-from warploom.device.launches import HostKernel, KernelLaunch, pack_arguments
+from warploom.device.memory.allocations import Allocation, Kind
 from warploom.device.streams import Capture, Stream
-from warploom.device.transfers import Copy, Extent, Region
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.launches import HostKernel, KernelLaunch, pack_arguments
+from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.libraries.compiler import Source, kernel_on
 from warploom.libraries.stand_in import Caller
 from warploom.memory.arena import DeviceMemory

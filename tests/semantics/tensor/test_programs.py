@@ -2,7 +2,7 @@ import pytest
 
 from conformance.tensor.recordings import FOLDER
 from tests.support.programs import compile_cuda, simulate
-from warploom.device.tensor_maps import TensorDescription, encode_tensor_map
+from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map
 
 
 @pytest.mark.parametrize(("isa", "mode"), [("ptx", "functional"), ("sass", "functional"), ("sass", "timing")])

@@ -3,8 +3,8 @@
 from warploom.cuda.arguments import ExtentValue, MaybeWordOut, Pointer, Size, Unsigned, WordOut
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread, pointer
-from warploom.device.allocations import Kind
-from warploom.device.pools import Pool
+from warploom.device.memory.allocations import Kind
+from warploom.device.pools.pools import Pool
 from warploom.device.status import require
 from warploom.sizes import round_up
 

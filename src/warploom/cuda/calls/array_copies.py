@@ -7,10 +7,10 @@ from warploom.cuda.copy_order import start_transfer, transfer
 from warploom.cuda.declarations import api
 from warploom.cuda.regions import Direction, array_direction, copy
 from warploom.cuda.thread import Thread
-from warploom.device.arrays import Array
+from warploom.device.images.arrays import Array
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
-from warploom.device.transfers import Copy, Extent, Region
+from warploom.device.work.transfers import Copy, Extent, Region
 
 
 def _rows(address: int, pitch: int, extent: Extent) -> Region:

@@ -18,10 +18,10 @@ from warploom.cuda.arguments import (
 from warploom.cuda.array_formats import as_channels, for_driver, from_channels, from_driver
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
-from warploom.device.arrays import Array, ArrayFlag, Mipmap, allocate_array, allocate_mipmap, widest_buffer
 from warploom.device.device import Device
+from warploom.device.images.arrays import Array, ArrayFlag, Mipmap, allocate_array, allocate_mipmap, widest_buffer
+from warploom.device.images.texel_formats import TexelFormat
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.texel_formats import TexelFormat
 
 _CHANNELS = "struct cudaChannelFormatDesc"
 _OF_UNBACKED_ARRAYS = "SparseProperties", "MemoryRequirements"

@@ -15,8 +15,8 @@ from warploom.cuda.arguments import (
 from warploom.cuda.declarations import api
 from warploom.cuda.nodes import check_edges_plain, pack_edges, read_dependencies
 from warploom.cuda.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread
-from warploom.device.graphs import Graph
 from warploom.device.status import Status, require
+from warploom.device.work.graphs import Graph
 
 NOT_CAPTURING, ACTIVE, INVALIDATED = range(3)
 SET_DEPENDENCIES_FLAG = 1

@@ -4,10 +4,10 @@ from warploom.cuda.arguments import ContextHandle, GraphHandle, Unsigned, WordOu
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import ffi
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Kind
-from warploom.device.graphs import Conditional, Graph
+from warploom.device.memory.allocations import Kind
 from warploom.device.status import require
-from warploom.device.transfers import Extent, Fill, Region
+from warploom.device.work.graphs import Conditional, Graph
+from warploom.device.work.transfers import Extent, Fill, Region
 
 VALUE_BYTES = 4
 ASSIGN_DEFAULT_FLAG = 1

@@ -19,10 +19,10 @@ from warploom.cuda.locations import check_location
 from warploom.cuda.nodes import node_calls
 from warploom.cuda.regions import Direction, batched_box, box, check_pitch, copy, direction_of, driver_box
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Kind
+from warploom.device.memory.allocations import Kind
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Stream
-from warploom.device.transfers import Copy, Extent, Region
+from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.memory.arena import Allocation
 
 OVERLAP_HINT = 1  # the only flag of a batched copy

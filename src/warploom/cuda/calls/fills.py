@@ -8,7 +8,7 @@ from warploom.cuda.nodes import node_calls
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number
 from warploom.device.status import require
-from warploom.device.transfers import Extent, Fill, Region
+from warploom.device.work.transfers import Extent, Fill, Region
 
 
 def _declare_fills(element_bytes: int, linear: list[str], pitched: list[str]) -> None:

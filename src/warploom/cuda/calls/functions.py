@@ -17,7 +17,7 @@ from warploom.cuda.binaries import Symbol
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
 from warploom.cuda.thread import Thread
-from warploom.device.code import Kernel
+from warploom.device.modules.code import Kernel
 from warploom.device.status import require
 
 LOADED = 1

@@ -8,12 +8,12 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import ffi
 from warploom.cuda.nodes import ExecutableHandle
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.executables import Executable, InstantiateError, InstantiateFlag, InstantiateResult
-from warploom.device.graph_updates import UpdateError, UpdateResult
-from warploom.device.graphs import Graph, Node
-from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.transfers import Copy, Fill
+from warploom.device.work.executables import Executable, InstantiateError, InstantiateFlag, InstantiateResult
+from warploom.device.work.graph_updates import UpdateError, UpdateResult
+from warploom.device.work.graphs import Graph, Node
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 
 
 @api("cudaGraphInstantiate", "cudaGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags")

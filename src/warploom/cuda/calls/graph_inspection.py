@@ -10,13 +10,13 @@ from warploom.cuda.headers import ffi
 from warploom.cuda.nodes import work_of
 from warploom.cuda.regions import ARRAY_MEMORY, DEVICE_MEMORY, HOST_MEMORY, UNIFIED_MEMORY, Direction
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.arrays import Array
-from warploom.device.graphs import Graph, Node
-from warploom.device.launches import KernelLaunch
+from warploom.device.images.arrays import Array
 from warploom.device.status import DeviceError, Status
 from warploom.device.streams import RecordEvent, WaitForEvent
-from warploom.device.transfers import Copy, Fill
-from warploom.device.work import HostCall, Work
+from warploom.device.work.base import HostCall, Work
+from warploom.device.work.graphs import Graph, Node
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 
 _SIDES = "src", "dst"
 # The CUmemorytype of the source and of the target.

@@ -8,10 +8,10 @@ from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, Place, check_location, read_rights
 from warploom.cuda.nodes import add_node, read_dependencies, work_of
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.allocations import Access, Kind
-from warploom.device.graphs import Graph, Node
+from warploom.device.memory.allocations import Access, Kind
 from warploom.device.status import Status, require
-from warploom.device.work import GraphAllocate, GraphFree
+from warploom.device.work.base import GraphAllocate, GraphFree
+from warploom.device.work.graphs import Graph, Node
 
 _PARAMETERS = "struct cudaMemAllocNodeParams"
 _ACCESS = "struct cudaMemAccessDesc"

@@ -23,12 +23,12 @@ from warploom.cuda.nodes import (
     read_dependencies,
 )
 from warploom.cuda.thread import Thread, number
-from warploom.device.graphs import Conditional, Graph, Node, check_edge, graphs_in
-from warploom.device.launches import KernelLaunch
 from warploom.device.status import Status, require
 from warploom.device.streams import Event, RecordEvent, WaitForEvent
-from warploom.device.transfers import Copy, Fill
-from warploom.device.work import Batch, GraphAllocate, GraphFree, HostCall, WaitForValue, Work
+from warploom.device.work.base import Batch, GraphAllocate, GraphFree, HostCall, WaitForValue, Work
+from warploom.device.work.graphs import Conditional, Graph, Node, check_edge, graphs_in
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 from warploom.errors import UnsupportedError
 
 _TYPE_PREFIX = "CU_GRAPH_NODE_TYPE_"

@@ -7,8 +7,8 @@ from warploom.cuda.calls.user_objects import releasing
 from warploom.cuda.declarations import api
 from warploom.cuda.nodes import check_edges_plain, pack_edges, read_edges, read_nodes
 from warploom.cuda.thread import Thread
-from warploom.device.graphs import PLAIN_EDGE, Edge, Graph, Node, graphs_in
 from warploom.device.status import Status, require
+from warploom.device.work.graphs import PLAIN_EDGE, Edge, Graph, Node, graphs_in
 
 
 @api("cudaGraphCreate", "cuGraphCreate")

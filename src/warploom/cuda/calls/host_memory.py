@@ -5,7 +5,7 @@ from warploom.cuda.calls.allocation import allocate, free
 from warploom.cuda.declarations import api
 from warploom.cuda.mappings import mappings_within
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Access, Allocation, Kind
+from warploom.device.memory.allocations import Access, Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
 
 PORTABLE, MAPPED, WRITE_COMBINED, READ_ONLY = 1, 2, 4, 8

@@ -13,8 +13,8 @@ from warploom.cuda.launch_attributes import shape_of
 from warploom.cuda.nodes import node_calls, with_attributes_of, work_of
 from warploom.cuda.process import Context
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.launches import KernelLaunch
 from warploom.device.status import Status, require
+from warploom.device.work.launches import KernelLaunch
 
 _UPDATABLE = "DeviceUpdatableKernelNode"
 

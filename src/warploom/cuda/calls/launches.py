@@ -16,10 +16,10 @@ from warploom.cuda.captured_launches import keep_attributes
 from warploom.cuda.declarations import api
 from warploom.cuda.launch_attributes import read_attributes, shape_of
 from warploom.cuda.thread import Thread, number
-from warploom.device.code import Kernel
-from warploom.device.launches import KernelLaunch, lay_out
+from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Stream
+from warploom.device.work.launches import KernelLaunch, lay_out
 from warploom.program.module import Dim3
 
 _EXTRA_END, _EXTRA_BUFFER, _EXTRA_SIZE = range(3)

@@ -9,7 +9,7 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
 from warploom.cuda.locations import Place, check_location
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Allocation, Kind
+from warploom.device.memory.allocations import Allocation, Kind
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
 from warploom.sizes import round_up

@@ -12,7 +12,7 @@ from warploom.cuda.declarations import api
 from warploom.cuda.jit_options import JitOptions
 from warploom.cuda.process import Context
 from warploom.cuda.thread import Thread
-from warploom.device.code import Module
+from warploom.device.modules.code import Module
 from warploom.device.status import DeviceError, Status, require
 from warploom.errors import InputError
 from warploom.inputs import read_bytes

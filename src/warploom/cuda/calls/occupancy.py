@@ -8,9 +8,9 @@ from warploom.cuda.calls.launches import Configuration
 from warploom.cuda.declarations import api
 from warploom.cuda.launch_attributes import read_attributes, shape_of
 from warploom.cuda.thread import Thread
-from warploom.device.code import Kernel
-from warploom.device.launches import max_cluster_blocks
+from warploom.device.modules.code import Kernel
 from warploom.device.status import Status, require
+from warploom.device.work.launches import max_cluster_blocks
 from warploom.gpus.occupancy import carveout_bytes, resident_clusters
 
 WARP_THREADS = 32

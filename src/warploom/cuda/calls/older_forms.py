@@ -18,8 +18,8 @@ from warploom.cuda.declarations import DECLARATIONS, api, argument_in, declare
 from warploom.cuda.nodes import ExecutableHandle
 from warploom.cuda.thread import Thread
 from warploom.cuda.versions import CUDA_11, CUDA_12, OLDER_RUNTIMES, OlderRuntime
-from warploom.device.launches import ShapeError
 from warploom.device.status import Status, require
+from warploom.device.work.launches import ShapeError
 
 # Today's call of each name, in both APIs, takes the data of edges as the argument at this place.
 _EDGES_ARGUMENT = {

@@ -7,7 +7,7 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names
 from warploom.cuda.shared_pages import UnreachablePagesError
 from warploom.cuda.thread import Thread, pointer
-from warploom.device.allocations import Allocation, Kind
+from warploom.device.memory.allocations import Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
 from warploom.errors import UnsupportedError
 

@@ -24,8 +24,8 @@ from warploom.cuda.locations import (
     read_rights,
 )
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Access, Kind
-from warploom.device.pools import Pool
+from warploom.device.memory.allocations import Access, Kind
+from warploom.device.pools.pools import Pool
 from warploom.device.status import Status, require
 from warploom.errors import UnsupportedError
 

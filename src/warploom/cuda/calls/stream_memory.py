@@ -8,10 +8,10 @@ from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.nodes import node_calls, work_of
 from warploom.cuda.regions import fill
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.allocations import Kind
+from warploom.device.memory.allocations import Kind
 from warploom.device.status import Status, require
-from warploom.device.transfers import Extent, Fill, Region
-from warploom.device.work import Batch, WaitForValue, Work
+from warploom.device.work.base import Batch, WaitForValue, Work
+from warploom.device.work.transfers import Extent, Fill, Region
 
 _NODE = "CUDA_BATCH_MEM_OP_NODE_PARAMS"
 _MAX_STEPS = 255

@@ -17,10 +17,10 @@ from warploom.cuda.arguments import (
 from warploom.cuda.declarations import api
 from warploom.cuda.program import Program
 from warploom.cuda.thread import Thread
-from warploom.device.launches import HIGHEST_PRIORITY, LOWEST_PRIORITY, valid_priority
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
-from warploom.device.work import HostCall
+from warploom.device.work.base import HostCall
+from warploom.device.work.launches import HIGHEST_PRIORITY, LOWEST_PRIORITY, valid_priority
 
 NON_BLOCKING_FLAG = 1
 

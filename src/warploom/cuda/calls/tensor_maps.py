@@ -5,8 +5,8 @@ import struct
 from warploom.cuda.arguments import Pointer, Unsigned
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
+from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map, require_rank, with_address
 from warploom.device.status import Status, require
-from warploom.device.tensor_maps import TensorDescription, encode_tensor_map, require_rank, with_address
 from warploom.state.tensor_map import MAP_ALIGNMENT, MAP_BYTES
 
 FIRST_CAPABILITY = 90

@@ -10,10 +10,10 @@ from warploom.cuda.array_formats import as_channels, for_driver, from_channels, 
 from warploom.cuda.declarations import api
 from warploom.cuda.headers import ffi
 from warploom.cuda.thread import Thread, number, pointer
-from warploom.device.arrays import Array, Mipmap, linear_memory, pitched_memory, view_of
+from warploom.device.images.arrays import Array, Mipmap, linear_memory, pitched_memory, view_of
+from warploom.device.images.texel_formats import TexelFormat
+from warploom.device.images.textures import Sampler
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.texel_formats import TexelFormat
-from warploom.device.textures import Sampler
 
 # Before CUDA 13 these structures ended here, and what follows is reserved.
 _RESOURCE_BYTES, _VIEW_BYTES = 64, 48

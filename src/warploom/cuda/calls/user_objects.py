@@ -9,9 +9,9 @@ from warploom.cuda.arguments import GraphHandle, Pointer, Unsigned, WordOut, han
 from warploom.cuda.declarations import api
 from warploom.cuda.thread import Thread
 from warploom.device import Uses
-from warploom.device.allocations import Allocation
-from warploom.device.graphs import Graph
+from warploom.device.memory.allocations import Allocation
 from warploom.device.status import Status, require
+from warploom.device.work.graphs import Graph
 
 NO_DESTRUCTOR_SYNC_FLAG = MOVE_FLAG = 1
 MAX_COUNT = 2**31 - 1

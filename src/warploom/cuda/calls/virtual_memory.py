@@ -7,9 +7,9 @@ from warploom.cuda.declarations import api
 from warploom.cuda.headers import enum_names, ffi
 from warploom.cuda.locations import PINNED_ALLOCATION, LocationAt, Place, check_location, read_rights
 from warploom.cuda.thread import Thread
-from warploom.device.allocations import Access
+from warploom.device.memory.allocations import Access
+from warploom.device.memory.virtual import Backing
 from warploom.device.status import Status, require
-from warploom.device.virtual import Backing
 from warploom.errors import UnsupportedError
 from warploom.memory.layout import PAGE_BYTES
 

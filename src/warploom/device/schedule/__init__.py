@@ -1,6 +1,6 @@
 """When queued work runs, on one simulated clock.
 
-- A stream hands work to its device's `queue`, which makes it one of the `commands`: `tasks` that follow earlier ones.
+- A stream hands work to its device's `queue`, which makes it one of the `commands`, each following earlier ones.
 - `pacing` decides when simulated time passes: while the program waits, queries or sleeps, up to its `clock`.
 - The process's one `scheduler` then starts commands as they become ready, and advances the launches that run.
 - Launches wait in their device's `dispatcher` until it has room for them.

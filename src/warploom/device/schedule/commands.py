@@ -8,8 +8,8 @@ from itertools import count
 from typing import NamedTuple
 
 from warploom.device.tasks import Task
-from warploom.device.transfers import Copy
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.transfers import Copy
 
 MOST_WITHHELD = 4096  # launches that have finished, and wait to be reported after one that has not
 _STAGED_BYTES_PER_WEIGHT = 32 << 10

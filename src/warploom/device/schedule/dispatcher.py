@@ -4,11 +4,11 @@ import math
 import time
 from heapq import heappop, heappush
 
-from warploom.device.launches import HostKernel, KernelLaunch
 from warploom.device.schedule.commands import Command, serials
 from warploom.device.schedule.executor import Execution, Executor
-from warploom.device.transfers import Copy
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.launches import HostKernel, KernelLaunch
+from warploom.device.work.transfers import Copy
 from warploom.engine.simulator import FOREVER, MOST_LAUNCHES, Faulted, Finished, Outcome
 from warploom.engine.watchdog import Stall
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from warploom.device.allocations import AddressSpace
-from warploom.device.choosing import Plan, Planner
-from warploom.device.launches import NO_CLUSTER, HostKernel, KernelLaunch
-from warploom.device.nested import DeviceRuntime, HostRuntime
-from warploom.device.profiling import Profiler
+from warploom.device.long_runs.planning import Plan, Planner
+from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Command, ReorderBuffer, Reports
+from warploom.device.schedule.profiling import Profiler
 from warploom.device.schedule.simulators import Simulators
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import DeviceError, status_of
 from warploom.device.tasks import Task
-from warploom.device.work import HostCall, Work
+from warploom.device.work.base import HostCall, Work
+from warploom.device.work.device_runtime import DeviceRuntime, HostRuntime
+from warploom.device.work.launches import NO_CLUSTER, HostKernel, KernelLaunch
 from warploom.engine.launch import Launch
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.services import no_device_runtime

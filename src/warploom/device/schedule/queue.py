@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from warploom.device.allocations import AddressSpace
+from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Source
 from warploom.device.schedule.dispatcher import Dispatcher
 from warploom.device.schedule.executor import Executor
 from warploom.device.schedule.scheduler import Scheduler
 from warploom.device.status import DeviceError
 from warploom.device.tasks import Task
-from warploom.device.work import HostCall, WaitForValue, Work
+from warploom.device.work.base import HostCall, WaitForValue, Work
 
 
 class WorkQueue:

@@ -6,15 +6,15 @@ from functools import partial
 from heapq import heappop, heappush
 from operator import attrgetter
 
-from warploom.device.graphs import Conditional
-from warploom.device.launches import HostKernel, KernelLaunch
 from warploom.device.schedule.commands import Command, Source, serials
 from warploom.device.schedule.dispatcher import Dispatcher
 from warploom.device.schedule.executor import Execution
 from warploom.device.schedule.pacing import Idle, Pacer
 from warploom.device.settings import Observer, Settings
 from warploom.device.tasks import Task, lock
-from warploom.device.work import HostCall, WaitForValue, Work
+from warploom.device.work.base import HostCall, WaitForValue, Work
+from warploom.device.work.graphs import Conditional
+from warploom.device.work.launches import HostKernel, KernelLaunch
 from warploom.engine.simulator import Faulted, Finished, Outcome
 from warploom.engine.watchdog import Stall
 

@@ -7,7 +7,7 @@ from warploom.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
 from warploom.cuda.declarations import argument_in, arguments_of
 from warploom.cuda.headers import TOOLKIT_VERSION
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.transfers import Extent, Region
+from warploom.device.work.transfers import Extent, Region
 from warploom.libraries.blas import gemm, matrix_matrix, matrix_vector, rotations, vectors  # noqa: F401
 from warploom.libraries.blas.session import (
     MAPPING_ERROR,

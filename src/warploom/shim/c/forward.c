@@ -42,7 +42,6 @@ static struct shared_file shared_file;
 static uint32_t thread_count;
 static bool used_cuda, forked;  // using NVML alone leaves CUDA usable in a child
 static __thread volatile int calls_under_way;
-static __thread bool serves_callbacks;
 
 // Deferred calls are kept for good, so that a forked child can send them to a simulator of its own.
 static struct request *journal;
@@ -109,11 +108,11 @@ static uint64_t obey(int socket) {
     }
 }
 
-bool is_service_thread(void) { return serves_callbacks; }
+bool is_service_thread(void) { return pthread_getspecific(thread_key) == (void *)SERVICE_THREAD; }
 
 static void *serve(void *unused) {
     static const void *volatile reachable;  // this thread outlives the program's leak check
-    reachable = thread_storage_table(), serves_callbacks = true;
+    reachable = thread_storage_table();
     pthread_setspecific(thread_key, (void *)SERVICE_THREAD);
     return (void *)obey(service);
 }

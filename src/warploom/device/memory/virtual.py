@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from warploom.device.allocations import Access, AddressSpace, Allocation, Kind
+from warploom.device.memory.allocations import Access, AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
 from warploom.errors import OutOfMemoryError, UnsupportedError
 from warploom.memory.arena import DeviceMemory

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 from graphlib import CycleError
 
-from warploom.device.allocations import AddressSpace
-from warploom.device.graph_updates import UpdateError, UpdateResult, check_change, match_nodes
-from warploom.device.graphs import Conditional, Graph, Node, graphs_in
-from warploom.device.launches import KernelLaunch
+from warploom.device.memory.allocations import AddressSpace
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.transfers import Copy, Fill
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.graph_updates import UpdateError, UpdateResult, check_change, match_nodes
+from warploom.device.work.graphs import Conditional, Graph, Node, graphs_in
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Fill
 
 _DEVICE_LAUNCH_KINDS = KernelLaunch, Copy, Fill, Graph
 _BODY_KINDS = *_DEVICE_LAUNCH_KINDS, Work, Conditional

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from warploom.device.arrays import CUBE_FACES, Array, ArrayFlag
 from warploom.device.device import Device
+from warploom.device.images.arrays import CUBE_FACES, Array, ArrayFlag
+from warploom.device.images.texel_formats import TexelFormat, encode_border
 from warploom.device.status import Status, require
 from warploom.device.tasks import Task
-from warploom.device.texel_formats import TexelFormat, encode_border
 from warploom.memory.layout import PAGE_BYTES
 from warploom.state.textures import (
     DESCRIPTOR_BYTES,

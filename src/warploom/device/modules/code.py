@@ -11,7 +11,7 @@ from warploom.binary.choice import choose_code
 from warploom.binary.cubin import Attribute, Cubin, Parameter, Resources
 from warploom.binary.demangle import demangle
 from warploom.binary.image import Image, module_tag
-from warploom.device.programs import program_of
+from warploom.device.modules.front_ends import program_of
 from warploom.device.replacements import Replacement, replacement_for
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import DeviceError, Status, require
@@ -25,7 +25,7 @@ from warploom.program.device_runtime import call_named
 from warploom.program.module import Dim3
 
 if TYPE_CHECKING:
-    from warploom.device.keeping import KeptFiles
+    from warploom.device.modules.kept_files import KeptFiles
 
 DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more
 _CARVEOUT_OF_PREFERENCE = 100, 100, 0, 50  # in percent, by cudaFuncCache
@@ -143,7 +143,7 @@ class Module:
     def _kept(self) -> "KeptFiles | None":
         if not self.settings.keep:
             return None
-        from warploom.device.keeping import KeptFiles
+        from warploom.device.modules.kept_files import KeptFiles
 
         return KeptFiles(self.settings.keep, self._code, self.cubin, self._tag)
 

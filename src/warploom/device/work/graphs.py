@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from typing import Literal, NamedTuple
 
-from warploom.device.launches import KernelLaunch
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.tasks import FINISHED, Uses
-from warploom.device.work import GraphAllocate, GraphFree, Work
+from warploom.device.work.base import GraphAllocate, GraphFree, Work
+from warploom.device.work.launches import KernelLaunch
 
 
 class Edge(NamedTuple):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from warploom.checkpoints.manifest import Code, Heap, Manifest
 from warploom.checkpoints.writing import add_outcome, writing
-from warploom.device.allocations import AddressSpace
-from warploom.device.launches import KernelLaunch
+from warploom.device.memory.allocations import AddressSpace
+from warploom.device.memory.virtual import ARENA_SHARE_BYTES
 from warploom.device.settings import Observer
-from warploom.device.virtual import ARENA_SHARE_BYTES
+from warploom.device.work.launches import KernelLaunch
 from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import Allocation

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from warploom.device.code import Kernel
+from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.work import Work
+from warploom.device.work.base import Work
 from warploom.gpus.occupancy import resident_clusters
 from warploom.program.module import Dim3
 

@@ -10,12 +10,12 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from warploom.device.allocations import AddressSpace, Allocation, Kind
-from warploom.device.executables import Executable, InstantiateFlag
-from warploom.device.graphs import Graph, Node
+from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
-from warploom.device.work import GraphAllocate, GraphFree
+from warploom.device.work.base import GraphAllocate, GraphFree
+from warploom.device.work.executables import Executable, InstantiateFlag
+from warploom.device.work.graphs import Graph, Node
 from warploom.memory.tables import Reach
 from warploom.sizes import round_up
 

@@ -3,12 +3,10 @@
 from collections import deque
 from enum import IntEnum
 
-from warploom.device.allocations import AddressSpace, Kind
-from warploom.device.graphs import Conditional, Graph, Node, graphs_in
-from warploom.device.launches import KernelLaunch
+from warploom.device.memory.allocations import AddressSpace, Kind
 from warploom.device.status import DeviceError, Status
-from warploom.device.transfers import Copy, Fill, Region
-from warploom.device.work import Batch, Work
+from warploom.device.work.base import Batch, Work
+from warploom.device.work.transfers import Copy, Fill, Region
 
 
 class UpdateResult(IntEnum):

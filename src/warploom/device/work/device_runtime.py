@@ -11,11 +11,11 @@ from functools import partial
 from itertools import count
 from typing import Protocol
 
-from warploom.device.code import Kernel
-from warploom.device.launches import KernelLaunch
+from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.transfers import Copy, Extent, Fill, Region
-from warploom.device.work import Work
+from warploom.device.work.base import Work
+from warploom.device.work.launches import KernelLaunch
+from warploom.device.work.transfers import Copy, Extent, Fill, Region
 from warploom.engine.services import DeviceServices
 from warploom.engine.threads import Thread
 from warploom.errors import UnsupportedError

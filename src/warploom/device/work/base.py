@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from warploom.device.allocations import Allocation
+from warploom.device.memory.allocations import Allocation
 from warploom.gpus import Gpu
 
 

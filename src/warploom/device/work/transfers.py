@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from warploom.device.work import Work
+from warploom.device.work.base import Work
 from warploom.gpus import Gpu
 from warploom.memory.pages import expect_writes, fill_bytes
 

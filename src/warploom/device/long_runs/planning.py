@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from warploom.binary.demangle import demangle
-from warploom.device.allocations import AddressSpace
-from warploom.device.launches import KernelLaunch
-from warploom.device.sampling import Sampler
+from warploom.device.long_runs.sampling import Sampler
+from warploom.device.memory.allocations import AddressSpace
 from warploom.device.settings import Observer, Settings
+from warploom.device.work.launches import KernelLaunch
 from warploom.engine.launch import KernelCounts
 from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
@@ -38,7 +38,7 @@ class Planner:
             self._refuse(position, "a kernel launched it; save the launch by the host")
             return plan, None
         from warploom.checkpoints.writing import checkpoint_path
-        from warploom.device.checkpointing import saving
+        from warploom.device.long_runs.checkpointing import saving
 
         path = checkpoint_path(settings.checkpoint_folder, self._observer.process, position)
         return plan, saving(path, work, self._space, services, self._observer)

@@ -9,11 +9,11 @@ import threading
 from collections.abc import Callable
 from weakref import WeakSet
 
-from warploom.device.allocations import AddressSpace, Allocation, Kind
-from warploom.device.pool_segments import CHUNK_BYTES, QueuedFree, Segment
+from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
+from warploom.device.pools.segments import CHUNK_BYTES, QueuedFree, Segment
 from warploom.device.status import require
 from warploom.device.streams import Event, Stream
-from warploom.device.work import GraphFree
+from warploom.device.work.base import GraphFree
 from warploom.errors import OutOfMemoryError
 from warploom.limits import ADDRESSES, DATA, is_limited
 from warploom.memory.arena import GRANULE_BYTES

@@ -6,9 +6,9 @@ from enum import IntFlag
 from typing import Any
 
 from warploom.device.device import Device
+from warploom.device.images.texel_formats import TexelFormat
 from warploom.device.status import require
-from warploom.device.texel_formats import TexelFormat
-from warploom.device.transfers import Extent, Region
+from warploom.device.work.transfers import Extent, Region
 from warploom.errors import UnsupportedError
 from warploom.gpus.queries import device_properties
 from warploom.program.module import Dim3

@@ -1,0 +1,1 @@
+"""Memory with a format and a shape: arrays, textures, surfaces and tensor maps."""
