@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import warploom.semantics  # noqa: F401 (registers the definitions)
+from warploom.arch.generations import architecture_of
 from warploom.binary.cubin import Cubin
 from warploom.binary.files import read_file
 from warploom.binary.image import ImageKind
@@ -49,7 +50,9 @@ class Survey:
         code, arch = b"".join(fresh.values()), "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
         for key, machine in zip(fresh, decode(code, disassemble_afresh(code, arch) if code else [], 0), strict=True):
             try:
-                lifted = lift_instruction(machine, FunctionContext("a kernel", self.capability, {}), None)
+                lifted = lift_instruction(
+                    machine, FunctionContext("a kernel", architecture_of(self.capability), {}), None
+                )
                 bind(lifted, lambda symbol, use: Immediate(0))
             except UnsupportedError as error:
                 self.problems[key] = re.sub(r" in the machine instruction '(@\S+ )?([\w.]+).*", r" in \2", str(error))

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.kernels import run_module
 from tests.support.programs import compile_cuda
+from warploom.arch.generations import HOPPER
 from warploom.binary.cubin import Cubin
 from warploom.errors import InputError, UnsupportedError
 from warploom.program.instruction import Schedule
@@ -30,7 +31,9 @@ def cubin():
 
 
 def lift(text, low_word=0, high_word=0):
-    return lift_instruction(MachineInstruction(0x40, text, low_word, high_word, 0), FunctionContext("k", 90, {}), None)
+    return lift_instruction(
+        MachineInstruction(0x40, text, low_word, high_word, 0), FunctionContext("k", HOPPER, {}), None
+    )
 
 
 @pytest.mark.parametrize(

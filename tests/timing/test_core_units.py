@@ -1,6 +1,7 @@
+from warploom.arch.architecture import Pipe
 from warploom.gpus import load_gpu
 from warploom.native.records import Array, i32
-from warploom.timing.decode.ops import Pipe, TimedOp, constant_line
+from warploom.timing.decode.ops import TimedOp, constant_line
 from warploom.timing.sm.fetch import (
     BACKED_WORDS,
     FetchLine,

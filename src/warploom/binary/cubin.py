@@ -10,6 +10,8 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from warploom.arch.architecture import Architecture
+from warploom.arch.generations import architecture_of
 from warploom.errors import InputError
 
 HEADER = struct.Struct("<4sBxxxB7xHH20xQI6xHHH")
@@ -26,7 +28,6 @@ ENTRY_FLAG, MANAGED_FLAG = 0x10, 0x04
 ACCELERATOR_FLAG_BEFORE_ABI_8 = 0x800
 SIZED_VALUE = 4  # the format of an attribute whose value follows its header
 UNKNOWN_STACK_BYTES = 0xFFFF_FFFF
-RESERVED_SHARED_BYTES = 1024  # from sm_90 on, a shared section starts with the driver's own kilobyte
 
 
 class Attribute(IntEnum):
@@ -111,6 +112,10 @@ class Cubin:
         return int(self._flags >> 8 if self._abi >= 8 else self._flags) & 0xFF
 
     @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.capability)
+
+    @property
     def virtual_capability(self) -> int:
         """That of the PTX it was assembled from, which is what __CUDA_ARCH__ was."""
         if self._abi < 8:
@@ -143,7 +148,7 @@ class Cubin:
 
     def resources(self, name: str) -> Resources:
         shared = self.sections.get(f".nv.shared.{name}")
-        reserved = RESERVED_SHARED_BYTES if self.capability >= 90 else 0
+        reserved = self.architecture.reserved_shared_bytes if self.architecture.cubin_counts_reserved_shared else 0
         stack = self._function_values.get((Attribute.MIN_STACK_SIZE, name), UNKNOWN_STACK_BYTES)
         if stack == UNKNOWN_STACK_BYTES:  # recursion: only the function's own frame is known
             stack = self._function_values.get((Attribute.FRAME_SIZE, name), 0)

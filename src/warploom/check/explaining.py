@@ -9,6 +9,7 @@ from warploom.check.sites import Sites
 from warploom.engine.faults import WarpFault, where_in_memory
 from warploom.engine.launch import Launch
 from warploom.errors import FaultKind, KernelFault
+from warploom.handlers.traits import Trait
 from warploom.memory.arena import NEARBY_BYTES, Allocation
 from warploom.native.intrinsics import lowest_bit
 from warploom.results.findings import Finding, Side
@@ -103,16 +104,16 @@ class Explainer:
 
     def _is_real(self, draft: _Draft) -> bool:
         if draft.problem in (Problem.SKIPPED_BARRIER, Problem.EXITED_PAST_BARRIER, Problem.SKIPPED_MEETING):
-            paths, (access, wait) = self._sites.paths, map(self._sites.in_users_code, (draft.pc, draft.other_pc))
+            flow, (access, wait) = self._sites.flow, map(self._sites.in_users_code, (draft.pc, draft.other_pc))
             if not self._checker.sites[draft.pc].rejoins:
                 return False
             is_barrier = draft.problem != Problem.SKIPPED_MEETING
-            return paths.comes_after(access, wait) or (is_barrier and paths.follows_in_each_pass(access, wait))
+            return flow.comes_after(access, wait) or (is_barrier and flow.follows_in_each_pass(access, wait))
         if draft.problem != Problem.RACE:
             return True
         # Machine code makes some atomics on shared memory from a plain load and a loop.
         operations, pcs = self._sites.operations, (draft.pc, draft.other_pc)
-        in_loop = any("spin" in operations[pc].instruction.modifiers for pc in pcs)
+        in_loop = any(operations[pc].has(Trait.SPIN) for pc in pcs)
         return not (in_loop and any(self._checker.sites[pc].peeks for pc in pcs))
 
     def of_fault(self, fault: KernelFault) -> Finding | None:
@@ -226,13 +227,13 @@ class Explainer:
     def _is_flag(self, read_pc: int, write_pc: int, is_global: bool) -> bool:
         """Whether a load looks at a word that moves one way, in a program that is content to see either value."""
         idioms, read, write = self._sites.idioms, self._checker.sites[read_pc], self._checker.sites[write_pc]
-        access, writer = idioms.operations[read_pc].access, idioms.operations[write_pc].instruction.opcode
+        access, writer = idioms.operations[read_pc].access, idioms.operations[write_pc]
         if access is None or access.kind != "load":
             return False
-        if writer in ("atom", "red"):
+        if writer.has(Trait.ATOMIC):
             return (
                 bool(read.peeks or is_global)
-                if idioms.moves_one_way(write_pc)
+                if writer.has(Trait.IDEMPOTENT)
                 else bool(read.peeks and idioms.only_tests(read_pc))
             )
         is_raised = write.values_seen == 1 and idioms.only_tests(read_pc)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from warploom.check.instructions import Row, is_watched, role_of, rows_in, spaces
 from warploom.check.records import Role
 from warploom.engine.operations import Operation
+from warploom.handlers.traits import Trait
 from warploom.program.operands import Address, Register
 
-_ONE_WAY = {"cas", "min", "max", "and", "or", "exch"}
 _NO_WAIT = (Role.NONE, Role.FENCE, Role.ACQUIRE)
 _LOOKAHEAD = 24
 
@@ -22,7 +22,7 @@ class Idioms:
 
     def follows_fence(self, pc: int) -> bool:
         """A store straight after a fence is how programs raise a flag, or give up a lock."""
-        if self.operations[pc].instruction.opcode != "st":
+        if not self.operations[pc].has(Trait.STORE):
             return False
         for operation in reversed(self.operations[max(pc - _LOOKAHEAD, 0) : pc]):
             if role_of(operation) not in (Role.NONE, Role.ACQUIRE) or is_watched(operation):
@@ -46,14 +46,11 @@ class Idioms:
                 tested, loaded = tested or bool(predicates), loaded | written - predicates
         return tested
 
-    def moves_one_way(self, pc: int) -> bool:
-        return not _ONE_WAY.isdisjoint(self.operations[pc].instruction.modifiers)
-
     def copies_a_structure(self, pc: int) -> bool:
         """Unoptimised code does so word by word, padding too, through generic addresses."""
         own = self.operations[pc]
         near = self.operations[max(pc - _LOOKAHEAD, 0) : pc + _LOOKAHEAD]
-        stores = [each for each in near if each.instruction.opcode == "st" and "generic" in spaces(each)]
+        stores = [each for each in near if each.has(Trait.STORE) and "generic" in spaces(each)]
         return own in stores and sum(each.instruction.source == own.instruction.source for each in stores) > 1
 
     def polls(self, pc: int) -> bool:
@@ -63,8 +60,8 @@ class Idioms:
         return any(self._loops_on(at) for at in same) and self.only_tests(pc)
 
     def _address(self, pc: int) -> Address | None:
-        instruction = self.operations[pc].instruction
-        operands = instruction.operands if instruction.opcode == "ld" else ()
+        operation = self.operations[pc]
+        operands = operation.instruction.operands if operation.has(Trait.LOAD) else ()
         return next((each for each in operands if isinstance(each, Address)), None)
 
     def _loops_on(self, pc: int) -> bool:

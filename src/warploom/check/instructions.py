@@ -1,18 +1,37 @@
 """What the checker asks about one instruction."""
 
-from warploom.check.records import Role
+from functools import cache
+
+from warploom.check.records import Role, Scope
 from warploom.engine.operations import Operation
-from warploom.engine.registers import rows_of
-from warploom.handlers.handler import leaves
+from warploom.handlers.forms import leaves
+from warploom.handlers.traits import Trait, Traits
 from warploom.program.operands import Register, RegisterFile
 
 Row = tuple[RegisterFile, int]
 SHARED_SPACES = frozenset(("shared", "cluster", "generic"))
 GLOBAL_SPACES = frozenset(("global", "generic"))
+# The first row whose traits an instruction has gives its role.
+_ROLES = (
+    ({Trait.DEBUGGER_FENCE}, Role.NONE),
+    ({Trait.FENCE, Trait.RELEASES}, Role.FENCE),
+    ({Trait.FENCE, Trait.ACQUIRES}, Role.ACQUIRE),
+    ({Trait.FENCE}, Role.FENCE),
+    ({Trait.INVALIDATES_L1}, Role.ACQUIRE),
+    ({Trait.BLOCK_BARRIER}, Role.BARRIER),
+    ({Trait.CLUSTER_BARRIER}, Role.CLUSTER_BARRIER),
+    ({Trait.WARP_SYNC}, Role.WARP_SYNC),
+    ({Trait.ELIDED_WARP_SYNC}, Role.WARP_SYNC),
+    ({Trait.WARPGROUP, Trait.MATRIX_PRODUCT}, Role.PRODUCT),
+    ({Trait.WARPGROUP, Trait.WAITS}, Role.AWAIT_PRODUCTS),
+    ({Trait.COMMITS_GROUP, Trait.WARPGROUP}, Role.NONE),
+    ({Trait.COMMITS_GROUP, Trait.BULK}, Role.NONE),
+    ({Trait.COMMITS_GROUP}, Role.COMMIT_COPIES),
+)
 
 
 def rows_in(registers: list[Register]) -> list[Row]:
-    return [(each.file, (each.number or 0) + row) for each in registers for row in range(rows_of(each))]
+    return [(each.file, (each.number or 0) + row) for each in registers for row in range(each.rows)]
 
 
 def operand_registers(operation: Operation, index: int | None) -> list[Register]:
@@ -25,38 +44,31 @@ def operand_registers(operation: Operation, index: int | None) -> list[Register]
 
 def only_loads(operation: Operation) -> bool:
     """A copy is a load that writes too."""
-    return operation.form.definition.access == "load" and operation.instruction.opcode != "cp"
+    return operation.form.definition.access == "load" and not operation.has(Trait.COPY)
 
 
 def spaces(operation: Operation) -> set[str]:
     """Those that it accesses."""
     form = operation.form
-    if form.definition.access is None and not operation.instruction.name.startswith("st.frame"):
+    if form.definition.access is None and not operation.traits >= {Trait.FRAME, Trait.STORE}:
         return set()
     return {space for rule in form.definition.operands if (space := form.space(rule))}
 
 
 def is_watched(operation: Operation) -> bool:
-    reads_operands = operation.instruction.name.startswith("wgmma.mma")
-    return reads_operands or not spaces(operation).isdisjoint((*SHARED_SPACES, "global", "local"))
+    return role_of(operation) is Role.PRODUCT or not spaces(operation).isdisjoint((*SHARED_SPACES, "global", "local"))
+
+
+def scope_of(operation: Operation) -> Scope:
+    if operation.has(Trait.BLOCK_SCOPE):
+        return Scope.BLOCK
+    return Scope.CLUSTER if operation.has(Trait.CLUSTER_SCOPE) else Scope.GPU
 
 
 def role_of(operation: Operation) -> Role:
-    name, modifiers = operation.instruction.name, operation.instruction.modifiers
-    if operation.mnemonic == "MEMBAR.SC.VC":  # unoptimised code has one before each exit, for the debugger
-        return Role.NONE
-    match operation.instruction.opcode:
-        case "fence" | "membar" if operation.form.definition.function.__name__ == "memory_fence":
-            return Role.ACQUIRE if "acquire" in modifiers else Role.FENCE
-        case "bar" | "barrier" if "result" not in modifiers:
-            special = {"warp": Role.WARP_SYNC, "cluster": Role.CLUSTER_BARRIER}
-            return special.get(modifiers[0], Role.BARRIER)
-    if operation.mnemonic == "CCTL.IVALL":  # it empties the L1 cache
-        return Role.ACQUIRE
-    if operation.mnemonic == "NOP":  # all that is left of a __syncwarp() whose lanes are known to be together
-        return Role.WARP_SYNC
-    if name in ("cp.async.commit_group", "cp.async.wait_all"):
-        return Role.COMMIT_COPIES
-    if name.startswith("wgmma.mma"):
-        return Role.PRODUCT
-    return Role.AWAIT_PRODUCTS if name.startswith("wgmma.wait") else Role.NONE
+    return _role(operation.traits)
+
+
+@cache
+def _role(traits: Traits) -> Role:
+    return next((role for needed, role in _ROLES if traits >= needed), Role.NONE)

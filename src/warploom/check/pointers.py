@@ -5,9 +5,10 @@ from functools import cached_property
 
 from warploom.check.instructions import GLOBAL_SPACES, Row, operand_registers, rows_in, spaces
 from warploom.check.memory import CheckedMemory, shadow
+from warploom.engine.flow_graph import Facts
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Facts, Paths
+from warploom.handlers.traits import Trait
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import Zone
 from warploom.program.operands import Constant, Register
@@ -29,8 +30,8 @@ def _pointers_in(parameters: bytes) -> dict[int, int]:
 
 
 class Pointers:
-    def __init__(self, kernel: LinkedKernel, paths: Paths) -> None:
-        self._operations, self._paths = kernel.operations, paths
+    def __init__(self, kernel: LinkedKernel) -> None:
+        self._operations, self._flow = kernel.operations, kernel.flow
         (self._first_parameter,) = kernel.directives.get("parameter_offset", (0,))
 
     def read_only(self, parameters: bytes, memory: CheckedMemory) -> list[Allocation]:
@@ -74,14 +75,14 @@ class Pointers:
 
     @cached_property
     def _sources_of_stores(self) -> set[int]:
-        if self._paths.is_tangled:
+        if self._flow.is_tangled:
             return {_FROM_MEMORY}
         return {each for pc, each in self._sources.items() if self._operations[pc].form.definition.access != "load"}
 
     @cached_property
     def _sources(self) -> dict[int, int]:
         """Of the address of each access."""
-        if self._paths.is_tangled:
+        if self._flow.is_tangled:
             return {}
         operations = self._operations
         accesses = {
@@ -97,12 +98,12 @@ class Pointers:
             return sources
 
         def visit(pc: int, facts: Facts) -> None:
-            if pc in accesses and "tensor" in operations[pc].instruction.modifiers:  # its map says where
+            if pc in accesses and operations[pc].has(Trait.TENSOR):  # its map says where
                 found[pc] = _FROM_MEMORY
             elif pc in accesses:
                 found[pc] = united(self._own_sources(operations[pc]), accesses[pc], facts)
             own, passed, results = effects[pc]
             facts.update(dict.fromkeys(results, united(own, passed, facts)))
 
-        self._paths.flow({}, visit)
+        self._flow.across_calls.propagate({}, visit)
         return found

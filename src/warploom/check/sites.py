@@ -7,21 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from warploom.check.idioms import Idioms
-from warploom.check.instructions import GLOBAL_SPACES, SHARED_SPACES, is_watched, role_of, spaces
+from warploom.check.instructions import GLOBAL_SPACES, SHARED_SPACES, is_watched, only_loads, role_of, scope_of, spaces
 from warploom.check.pointers import Pointers
 from warploom.check.records import SITE_MASK, Role, Scope, Site
 from warploom.check.stores import loads_that_meet_no_store
 from warploom.check.used_bytes import UsedBytes
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Paths
 from warploom.errors import UnsupportedError
 from warploom.functional.runs import Watching
 from warploom.handlers.handler import Half
+from warploom.handlers.traits import Trait
 from warploom.native.records import Array, i32, i64
 
-_SCOPES = {"cta": Scope.BLOCK, "cluster": Scope.CLUSTER, "gpu": Scope.GPU, "gl": Scope.GPU, "sys": Scope.GPU}
-_STRONG = {"volatile", "relaxed", "acquire", "release", "cg", "cv", "wt"}  # machine code makes the last three strong
 _WORD_SHIFT = 2
 
 
@@ -30,8 +28,8 @@ class Sites:
 
     def __init__(self, kernel: LinkedKernel, step: int) -> None:
         self.operations, self._isa = kernel.operations, kernel.isa
-        self.idioms, self.paths = Idioms(kernel.operations), Paths(kernel)
-        self.pointers, self._used = Pointers(kernel, self.paths), UsedBytes(kernel, self.paths)
+        self.idioms, self.flow = Idioms(kernel.operations), kernel.flow
+        self.pointers, self._used = Pointers(kernel), UsedBytes(kernel)
         watched = [pc for pc, operation in enumerate(self.operations) if is_watched(operation)]
         if len(watched) > SITE_MASK:
             raise UnsupportedError(f"cannot check {kernel.name}: it has more than {SITE_MASK:,} memory instructions")
@@ -55,8 +53,8 @@ class Sites:
         self.orders_clusters = bool((releases == Scope.GPU).any())
         if self.orders_clusters:
             handlers[(records["observes"] != 0) & (records["scope"] == Scope.GPU)] = step
-        records["loads_argument"] = [each.instruction.name.startswith("ld.frame") for each in self.operations]
-        self._calls_into_headers = self.paths.calls_into_headers()
+        records["loads_argument"] = [each.traits >= {Trait.FRAME, Trait.LOAD} for each in self.operations]
+        self._calls_into_headers = self.flow.calls_into_headers()
         if calls := list(set[int]().union(*self._calls_into_headers.values())):
             records["is_in_header"] = [each.function in self._calls_into_headers for each in self.operations]
             records["role"][calls], handlers[calls] = Role.CALL_INTO_HEADER, step
@@ -65,9 +63,11 @@ class Sites:
         announcing = {pc for pc, operation in enumerate(self.operations) if self._half(operation) is Half.WATCHED}
         self.watching = Watching(self.handlers, announcing, set(np.flatnonzero(handlers == step).tolist()))
         barriers = np.flatnonzero((records["role"] == Role.BARRIER) & (records["for_whole_block"] != 0))
-        records["meets_no_store"][loads_that_meet_no_store(self.operations, self.paths, set(barriers.tolist()))] = True
-        flags = {self.operations[pc].instruction.opcode for pc in watched if records["scope"][pc] == Scope.GPU}
-        self.hands_over_without_fences = flags >= {"ld", "st"} and not self.orders_clusters and self._waits()
+        records["meets_no_store"][loads_that_meet_no_store(self.operations, self.flow, set(barriers.tolist()))] = True
+        flags = {trait for pc in watched if records["scope"][pc] == Scope.GPU for trait in self.operations[pc].traits}
+        self.hands_over_without_fences = (
+            flags >= {Trait.LOAD, Trait.STORE} and not self.orders_clusters and self._waits()
+        )
         self.global_shift = self._granule_shift(watched, GLOBAL_SPACES)
         self.shared_shift = self._granule_shift(watched, SHARED_SPACES)
 
@@ -77,12 +77,11 @@ class Sites:
         return latest_call if latest_call in calls else min(calls) if len(calls) == 1 else pc
 
     def _waits(self) -> bool:
-        return any(each.instruction.opcode in ("yield", "nanosleep") for each in self.operations)
+        return any(each.has(Trait.YIELD) for each in self.operations)
 
     @staticmethod
     def _half(operation: Operation) -> Half:
-        exchanges = "members" in operation.form.definition.parameters
-        return Half.WATCHED if exchanges or is_watched(operation) else Half.WHOLE
+        return Half.WATCHED if operation.has(Trait.MEMBER_MASK) or is_watched(operation) else Half.WHOLE
 
     def _granule_shift(self, watched: list[int], wanted: frozenset[str]) -> int:
         accesses = (self.operations[pc].access for pc in watched if spaces(self.operations[pc]) & wanted)
@@ -91,31 +90,29 @@ class Sites:
 
     def _describe_access(self, site: Site, pc: int) -> None:
         operation = self.operations[pc]
-        opcode, modifiers = operation.instruction.opcode, set(operation.instruction.modifiers)
-        scope = next((_SCOPES[each] for each in modifiers if each in _SCOPES), Scope.GPU)
-        is_shared = "shared" in spaces(operation)
-        site.collective = operation.form.definition.converged and opcode != "wgmma"
-        if opcode == "mbarrier" or "mbarrier" in modifiers:
-            site.scope = Scope.NONE if "init" in modifiers else Scope.CLUSTER
-            site.releases_copies = opcode == "cp" or operation.mnemonic.startswith("ARRIVES")
-            site.releases = Scope.CLUSTER if modifiers & {"arrive", "arrive_drop"} else Scope.NONE
-        elif "async" in modifiers:
+        has, scope, is_shared = operation.has, scope_of(operation), "shared" in spaces(operation)
+        site.collective = operation.form.definition.converged and not has(Trait.WARPGROUP)
+        if has(Trait.MBARRIER):
+            site.scope = Scope.NONE if has(Trait.INITIALISES) else Scope.CLUSTER
+            site.releases_copies = has(Trait.AFTER_COPIES)
+            site.releases = Scope.CLUSTER if has(Trait.ARRIVES) else Scope.NONE
+        elif has(Trait.ASYNC):
             site.asynchronous = True
-            site.releases_copies = "mbarrier::complete_tx::bytes" in modifiers
+            site.releases_copies = has(Trait.COMPLETES_BYTES)
             site.releases = Scope.CLUSTER if site.releases_copies else Scope.NONE
-            site.scope = Scope.GPU if opcode == "red" or "reduce" in modifiers else Scope.NONE
-        elif opcode in ("atom", "red") or modifiers & (_STRONG - {"volatile"} if is_shared else _STRONG):
+            site.scope = Scope.GPU if operation.form.definition.access == "atomic" else Scope.NONE
+        elif has(Trait.ATOMIC) or (has(Trait.STRONG) and not (is_shared and has(Trait.VOLATILE))):
             site.scope = scope
-        elif (opcode == "ld" and is_shared and self.idioms.polls(pc)) or self.idioms.follows_fence(pc):
+        elif (has(Trait.LOAD) and is_shared and self.idioms.polls(pc)) or self.idioms.follows_fence(pc):
             site.scope = scope  # machine code does not say which accesses to shared memory are volatile
-        if opcode != "mbarrier" and modifiers & {"release", "acq_rel"}:
+        if has(Trait.RELEASES) and not has(Trait.MBARRIER):
             site.releases = scope
-        is_read = opcode in ("ld", "atom") or not modifiers.isdisjoint(("test_wait", "try_wait"))
-        site.observes, site.acquires = is_read and bool(site.scope), not modifiers.isdisjoint(("acquire", "acq_rel"))
-        site.is_plain = not (site.scope or site.asynchronous or site.collective) and opcode in ("ld", "st")
-        site.can_be_followed = opcode in ("ld", "ldmatrix")
-        site.used_bytes = self._used.of_load(pc) if site.is_plain and opcode == "ld" else 0
-        if opcode == "atom" and "exch" in modifiers:
+        site.observes = bool(site.scope) and has(Trait.LOAD, Trait.FETCHES_OLD, Trait.WAITS)
+        site.acquires = has(Trait.ACQUIRES)
+        site.is_plain = has(Trait.LOAD, Trait.STORE) and not (site.scope or site.asynchronous)
+        site.can_be_followed = has(Trait.LOAD, Trait.MATRIX_ROWS) and only_loads(operation)
+        site.used_bytes = self._used.of_load(pc) if site.is_plain and has(Trait.LOAD) else 0
+        if has(Trait.EXCHANGE):
             site.exchanges, site.drops_result = True, self._used.is_dropped(pc)
 
     def _describe_order(self, site: Site, pc: int, kernel: LinkedKernel) -> bool:
@@ -125,7 +122,7 @@ class Sites:
         role, left = role_of(operation), self._copies_left(operation)
         masks = kernel.storage.function(operation.function).member_masks if instruction.schedule else {}
         mask = masks.get(instruction.line)
-        if self._isa == "ptx" and "members" in operation.form.definition.parameters:
+        if self._isa == "ptx" and operation.has(Trait.MEMBER_MASK):
             site.hears_members = True
         if not (role or mask or left >= 0):
             return False
@@ -133,14 +130,13 @@ class Sites:
         if mask and kernel.registers.place(mask) < kernel.registers.warp_bytes:
             site.mask_place = kernel.registers.place(mask)
         if role in (Role.FENCE, Role.ACQUIRE):
-            site.scope = next((_SCOPES[each] for each in instruction.modifiers if each in _SCOPES), Scope.GPU)
-            site.acquires = site.scope == Scope.GPU and "release" not in instruction.modifiers
+            site.scope = scope_of(operation)
+            only_releases = operation.has(Trait.RELEASES) and not operation.has(Trait.ACQUIRES)
+            site.acquires = site.scope == Scope.GPU and not only_releases
         elif role == Role.BARRIER:
-            aligned = instruction.line not in masks and (
-                instruction.opcode == "bar" or "aligned" in instruction.modifiers
-            )
+            aligned = instruction.line not in masks and operation.has(Trait.ALIGNED)
             site.for_whole_block = aligned and operation.form.shapes[1] is None
-        elif operation.mnemonic.startswith("WARPSYNC") and instruction.line not in masks:
+        elif operation.has(Trait.WARP_SYNC) and instruction.schedule and instruction.line not in masks:
             # The compiler gathers a warp ahead of a __syncthreads() that it may reach in pieces.
             following = next((each for _, each in self.idioms.following(pc) if role_of(each)), operation)
             site.for_whole_block = role_of(following) == Role.BARRIER and following.instruction.line not in masks
@@ -149,7 +145,7 @@ class Sites:
     @cached_property
     def _copy_scoreboards(self) -> int:
         """Machine code counts its groups of copies on a scoreboard."""
-        commits = (each.instruction.schedule for each in self.operations if each.mnemonic == "LDGDEPBAR")
+        commits = (each.instruction.schedule for each in self.operations if role_of(each) is Role.COMMIT_COPIES)
         return sum({1 << each.write_barrier for each in commits if each and each.write_barrier is not None})
 
     @cached_property
@@ -160,13 +156,11 @@ class Sites:
 
     def _copies_left(self, operation: Operation) -> int:
         instruction = operation.instruction
-        if instruction.name == "cp.async.wait_all":
-            return 0
-        if instruction.name == "cp.async.wait_group":
-            return next(int(shape.detail) for shape in operation.form.shapes if shape)
+        if operation.has(Trait.AWAITS_GROUPS) and not operation.has(Trait.BULK, Trait.WARPGROUP):
+            return next((int(shape.detail) for shape in operation.form.shapes if shape), 0)
         if instruction.schedule and instruction.schedule.wait_mask & self._copy_scoreboards and not self._always_waits:
             return 0
-        if instruction.opcode == "depbar":
+        if operation.has(Trait.AWAITS_SCOREBOARD):
             scoreboard, allowed, drained = (int(getattr(each, "value", 0)) for each in instruction.operands)
             if (drained | 1 << scoreboard) & self._copy_scoreboards:
                 return 0 if drained & self._copy_scoreboards else allowed

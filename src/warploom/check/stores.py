@@ -3,16 +3,18 @@
 from collections.abc import Collection
 
 from warploom.check.instructions import SHARED_SPACES, only_loads, spaces
+from warploom.engine.flow_graph import Facts
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Facts, Paths
+from warploom.engine.paths import KernelFlow
+from warploom.handlers.traits import Trait
 
 
-def loads_that_meet_no_store(operations: list[Operation], paths: Paths, barriers: Collection[int]) -> list[int]:
+def loads_that_meet_no_store(operations: list[Operation], flow: KernelFlow, barriers: Collection[int]) -> list[int]:
     """In shared memory. Two instructions can run at once only if they can follow the same one of the `barriers`."""
     after = {}
     accesses = [pc for pc, each in enumerate(operations) if spaces(each) & SHARED_SPACES]
     writers = [pc for pc in accesses if not only_loads(operations[pc])]
-    if not barriers or paths.is_tangled or any("async" in operations[pc].instruction.modifiers for pc in writers):
+    if not barriers or flow.is_tangled or any(operations[pc].has(Trait.ASYNC) for pc in writers):
         return []
 
     def visit(pc: int, facts: Facts) -> None:
@@ -20,7 +22,7 @@ def loads_that_meet_no_store(operations: list[Operation], paths: Paths, barriers
         if pc in barriers:
             facts[None] = 2 << pc | facts[None] * operations[pc].is_guarded
 
-    paths.flow({None: 1}, visit)
+    flow.across_calls.propagate({None: 1}, visit)
     busy = 0
     for pc in writers:
         busy |= after.get(pc, 0)

@@ -11,16 +11,14 @@ from functools import cached_property, reduce
 from itertools import takewhile
 from operator import or_
 
-from warploom.engine.flow_graph import live_in
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Paths
-from warploom.engine.registers import rows_of
+from warploom.handlers.classify import falls_through
+from warploom.handlers.partial_reads import partly_read
+from warploom.handlers.traits import Trait
 from warploom.program.operands import Register, RegisterFile, physical_register
 
 _EVERY_BYTE = -1
-_WHOLE_WORD = 0b1111
-_SELECTED_BYTES = {"b0": 1, "b1": 2, "b2": 4, "b3": 8, "h0": 3, "h1": 12, "h0_h0": 3, "h1_h1": 12}
 _MACHINE_RETURN_VALUE = physical_register(RegisterFile.DATA, 4)
 Guard = tuple[Register | None, bool]
 
@@ -28,32 +26,13 @@ Guard = tuple[Register | None, bool]
 def _bytes_of(register: Register, among: int = _EVERY_BYTE) -> int:
     if register.file is not RegisterFile.DATA:
         return 0
-    return (among & (1 << 4 * rows_of(register)) - 1) << 4 * (register.number or 0)
-
-
-def _parts_read(operation: Operation) -> dict[int, int]:
-    """By slot, the bytes of each source of which the instruction takes only a part."""
-    sources = [slot for slot in operation.slots if slot.read]
-    constant = sources[-1].content if sources else None
-    if operation.instruction.name == "prmt.b32" and isinstance(constant, int):
-        picked = sum({1 << (constant >> 4 * place & 7) for place in range(4)})
-        return {sources[0].position: picked & _WHOLE_WORD, sources[1].position: picked >> 4}
-    if operation.instruction.name == "and.b32" and isinstance(constant, int):
-        return {sources[0].position: sum(1 << place for place in range(4) if constant >> 8 * place & 0xFF)}
-    parts = {}
-    for shape in filter(None, operation.form.shapes):
-        if shape.kind == "modified" and shape.detail[0] in _SELECTED_BYTES:
-            parts[shape.parts[0].slot] = _SELECTED_BYTES[shape.detail[0]]
-        for item in shape.parts if shape.kind == "list" else [shape]:
-            if item.kind is RegisterFile.DATA and item.type.bits in (8, 16):
-                parts[item.slot] = (1 << item.type.size) - 1
-    return parts
+    return (among & (1 << 4 * register.rows) - 1) << 4 * (register.number or 0)
 
 
 def _bytes_read(operation: Operation) -> int:
-    if operation.instruction.opcode == "service":  # it finds its arguments by the calling convention
+    if operation.form.definition.access == "service":  # it finds its arguments by the calling convention
         return _EVERY_BYTE
-    parts, found = _parts_read(operation), 0
+    parts, found = partly_read(operation.instruction, operation.form, operation.slots), 0
     for slot in operation.slots:
         if slot.read and isinstance(slot.content, Register):
             found |= _bytes_of(slot.content, parts.get(slot.position, _EVERY_BYTE))
@@ -61,8 +40,8 @@ def _bytes_read(operation: Operation) -> int:
 
 
 class UsedBytes:
-    def __init__(self, kernel: LinkedKernel, paths: Paths) -> None:
-        self._operations, self._paths, self._isa = kernel.operations, paths, kernel.isa
+    def __init__(self, kernel: LinkedKernel) -> None:
+        self._operations, self._flow, self._isa = kernel.operations, kernel.flow, kernel.isa
         self._read = [_bytes_read(each) for each in self._operations]
         self._written = [reduce(or_, map(_bytes_of, each.writes), 0) for each in self._operations]
 
@@ -92,27 +71,18 @@ class UsedBytes:
         if self._isa == "sass":
             return not self._live[pc + 1] & _bytes_of(_MACHINE_RETURN_VALUE)
         own = (at for at in range(pc + 1, len(self._operations)) if not self._operations[at].instruction.implicit)
-        fetches = takewhile(lambda at: self._operations[at].instruction.name.startswith("ld.frame"), own)
+        fetches = takewhile(lambda at: self._operations[at].traits >= {Trait.FRAME, Trait.LOAD}, own)
         return all(map(self.is_dropped, fetches))
 
     @cached_property
-    def _successors(self) -> list[list[int]]:
-        """In tangled code an indirect jump has none, and counts as reading everything."""
-        end, is_tangled = len(self._operations), self._paths.is_tangled
-        return [
-            [] if is_tangled and len(targets) > 1 else [*targets, *[pc + 1] * (falls_through and pc + 1 < end)]
-            for pc, (targets, falls_through) in enumerate(self._paths.exits)
-        ]
-
-    @cached_property
     def _live(self) -> list[int]:
-        summaries = [
-            (_EVERY_BYTE if each.instruction.opcode == "jump" and not onward else read, written * (not each.is_guarded))
-            for each, onward, read, written in zip(
-                self._operations, self._successors, self._read, self._written, strict=True
-            )
-        ]
-        return live_in(self._successors, summaries)
+        """A jump whose targets are not known counts as reading everything."""
+        graph, reads, kills = self._flow.across_calls, [], []
+        for pc, operation in enumerate(self._operations):
+            goes_anywhere = operation.has(Trait.JUMP) and graph.successors(pc) in ([], [pc + 1])
+            reads.append(_EVERY_BYTE if goes_anywhere else self._read[pc])
+            kills.append(0 if operation.is_guarded else self._written[pc])
+        return graph.live_before(reads, kills)
 
     def _used(self, pc: int, pending: int) -> int:
         """Liveness cannot see that a guarded write hides a value from readers with the same guard, so this walks on
@@ -124,12 +94,12 @@ class UsedBytes:
         for later in range(pc + 1, len(operations)):
             pending &= self._live[later] & ~used
             operation = operations[later]
-            if not pending or operation.instruction.opcode == "jump":
+            if not pending or operation.has(Trait.JUMP):
                 return used | pending
             guard = operation.guard, operation.guard_inverted
             away = 0 if operation.branch_target is None else self._live[operation.branch_target]
             used |= pending & (self._read[later] | away) & ~hidden[guard]
-            if not operation.falls_through:
+            if not falls_through(operation.instruction):
                 break
             hidden[guard] |= self._written[later]
             pending &= ~(hidden[None, False] | hidden[guard] & hidden[operation.guard, not operation.guard_inverted])

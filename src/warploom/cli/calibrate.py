@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from threading import Semaphore
 
+from warploom.arch.generations import LIFTED_CAPABILITIES
 from warploom.calibration.fitting import Fitter, figures_of
 from warploom.calibration.measuring import on_simulator
 from warploom.calibration.recording import (
@@ -27,7 +28,6 @@ from warploom.errors import InputError
 from warploom.files import OutputFile, refuse_overwriting
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.loader import nearest, nearest_in_capability
-from warploom.sass.lifter import CAPABILITIES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -86,9 +86,9 @@ def _describe(recording: Recording, stages: list[list[Rule]], output: Path, like
     extends = None if output.exists() else like or nearest_in_capability(load_gpu("h100", overrides).capability)
     start = extends or str(output)
     gpu, file = load_gpu(start, overrides), DescriptionFile(output, extends)
-    if gpu.capability > max(CAPABILITIES):
+    if gpu.capability > max(LIFTED_CAPABILITIES):
         raise InputError(
-            f"settings are found from machine code, and warploom runs none newer than sm_{max(CAPABILITIES)}"
+            f"settings are found from machine code, and warploom runs none newer than sm_{max(LIFTED_CAPABILITIES)}"
         )
     for name in stated:
         file.set(name, attrgetter(name)(gpu), QUERY)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from warploom.arch.generations import LIFTED_CAPABILITIES
 from warploom.binary.choice import choose_code, usable_modules
 from warploom.binary.cuobjdump_text import is_cuobjdump_text, read_cuobjdump_text
 from warploom.binary.files import read_file
@@ -13,7 +14,6 @@ from warploom.errors import InputError
 from warploom.inputs import read_text, start_of
 from warploom.program.lazy import with_functions
 from warploom.program.module import Module
-from warploom.sass.lifter import CAPABILITIES
 
 _SNIFFED_BYTES = 4096
 
@@ -55,8 +55,10 @@ def _group_by_source(images: list[Image]) -> Iterator[list[Image]]:
 
 
 def _newest(images: list[Image]) -> int:
-    liftable = [image for image in images if image.target.capability <= CAPABILITIES[-1]] or images
-    cubins = [image for image in liftable if image.kind is ImageKind.CUBIN and image.target.capability in CAPABILITIES]
+    liftable = [image for image in images if image.target.capability <= LIFTED_CAPABILITIES[-1]] or images
+    cubins = [
+        image for image in liftable if image.kind is ImageKind.CUBIN and image.target.capability in LIFTED_CAPABILITIES
+    ]
     return max(image.target.capability for image in cubins or liftable)
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from subprocess import CompletedProcess
 
+from warploom.arch.generations import architecture_of
 from warploom.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY
 from warploom.cache import cached, cached_path
 from warploom.cuda.build_inputs import FLAG_VARIABLES, BuildInputs, build_inputs, fingerprint
@@ -131,5 +132,5 @@ def _target_options(capability: int, flags: Sequence[str]) -> list[str]:
     given = [*flags, *(flag for name in FLAG_VARIABLES for flag in os.environ.get(name, "").split())]
     if any(flag.startswith(("-arch", "-gencode", "--gpu-architecture", "--generate-code")) for flag in given):
         return []
-    name = "90a" if capability == 90 else capability
+    name = f"{capability}{architecture_of(capability).target_suffix}"
     return [f"-gencode=arch=compute_{name},code=[sm_{name},compute_{name}]"]

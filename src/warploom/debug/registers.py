@@ -5,7 +5,6 @@ import ctypes
 import numpy as np
 
 from warploom.engine.loader import LinkedKernel
-from warploom.engine.registers import rows_of
 from warploom.errors import InputError
 from warploom.native.intrinsics import address_of
 from warploom.program.operands import Register, RegisterFile, physical_register
@@ -18,7 +17,7 @@ def named_registers(kernel: LinkedKernel, pc: int) -> dict[str, Register]:
     own = (each for each in kernel.operations if kernel.isa == "sass" or each.function == function)
     used = {register for each in own for register in (*each.reads, *each.writes) if register.name[0] != "$"}
     if kernel.isa == "sass":
-        used = {physical_register(each.file, (each.number or 0) + row) for each in used for row in range(rows_of(each))}
+        used = {physical_register(each.file, (each.number or 0) + row) for each in used for row in range(each.rows)}
     return {each.name: each for each in sorted(used, key=lambda each: (each.file.value, len(each.name), each.name))}
 
 
@@ -31,32 +30,22 @@ def _was_just_written(kernel: LinkedKernel, pc: int, register: Register) -> bool
     while pc > 0 and pc not in targets and kernel.operations[pc - 1].function == kernel.operations[pc].function:
         pc -= 1
         for written in kernel.operations[pc].writes:
-            if written.file is register.file and -rows_of(written) < (written.number or 0) - first < rows_of(register):
+            if written.file is register.file and -written.rows < (written.number or 0) - first < register.rows:
                 return written == register
     return False
 
 
-def _is_live(kernel: LinkedKernel, start: int, register: Register) -> bool:
-    operations, seen, pending = kernel.operations, set(), [start]
-    while pending:
-        pc = pending.pop()
-        if pc in seen or pc >= len(operations) or operations[pc].function != operations[start].function:
-            continue
-        seen.add(pc)
-        operation, target = operations[pc], operations[pc].branch_target
-        if register in operation.reads:
-            return True
-        is_call = target is not None and operations[target].function != operation.function
-        ends = register in operation.writes or (operation.instruction.opcode in ("bra", "exit") and not is_call)
-        pending += [pc + 1] * (not ends or operation.guard is not None) + ([] if target is None else [target])
-    return False
+def _is_live(kernel: LinkedKernel, pc: int, register: Register) -> bool:
+    reads = [int(register in each.reads) for each in kernel.operations]
+    kills = [int(register in each.writes and each.guard is None) for each in kernel.operations]
+    return bool(kernel.flow.within_functions.live_before(reads, kills)[pc])
 
 
 def lane_values(kernel: LinkedKernel, warp: Warp, register: Register, type: np.dtype) -> np.ndarray:
     """A value for each lane. A wide type takes in the following rows."""
     place, rows = kernel.registers.place(register), max(type.itemsize // 4, 1)
     width = WARP_SIZE if register.file is RegisterFile.DATA else 1
-    if place + 4 * rows * width > kernel.registers.warp_bytes or (kernel.isa == "ptx" and rows > rows_of(register)):
+    if place + 4 * rows * width > kernel.registers.warp_bytes or (kernel.isa == "ptx" and rows > register.rows):
         raise InputError(f"{register.name} does not hold {type.itemsize} bytes")
     words = np.frombuffer(ctypes.string_at(address_of(warp) + place, 4 * rows * width), np.uint32).reshape(rows, width)
     if register.file.row_bits == 1:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from warploom.engine.storage import ModuleStorage
+from warploom.handlers.classify import traits_of
+from warploom.handlers.traits import Trait
 from warploom.program.instruction import Instruction
 from warploom.program.module import Function
 from warploom.program.operands import Operand, Symbol, named_in
@@ -13,10 +15,12 @@ def _symbols(operands: Iterable[Operand]) -> Iterator[str]:
 
 
 def _calls_indirectly(instruction: Instruction) -> bool:
-    if instruction.opcode == "call":
+    traits = traits_of(instruction)
+    if Trait.CALL not in traits:
+        return False
+    if instruction.schedule is None:
         return not isinstance(instruction.operands[1], Symbol)
-    is_call = instruction.schedule is not None and instruction.schedule.mnemonic.startswith("CALL")
-    return is_call and instruction.opcode == "jump" and not any(_symbols(instruction.operands))
+    return Trait.JUMP in traits and not any(_symbols(instruction.operands))
 
 
 class CallGraph:
@@ -56,7 +60,8 @@ class CallGraph:
         """Whether the PTX calls through a pointer, or takes the address of a device function."""
         callees = set().union(*self._callees.values())
         return any(
-            _calls_indirectly(each) or (each.opcode != "call" and not callees.isdisjoint(_symbols(each.operands)))
+            _calls_indirectly(each)
+            or (Trait.CALL not in traits_of(each) and not callees.isdisjoint(_symbols(each.operands)))
             for function in self.functions.values()
             for each in function.instructions
         )

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from warploom.engine.convergence import barrier_register
-from warploom.engine.flow_graph import Code
-from warploom.engine.rewriting import Rewriter, negated
+from warploom.engine.rewriting import Code, Rewriter, negated
 from warploom.errors import UnsupportedError
+from warploom.handlers.classify import traits_of
+from warploom.handlers.traits import Trait
 from warploom.program.module import Function, Variable
 from warploom.program.operands import Address, Immediate, Operand, Register, RegisterFile, Special, Symbol, Vector
 from warploom.sizes import round_up
@@ -19,6 +20,7 @@ STACK_POINTER = Register("$stack", 32, RegisterFile.DATA, 0)
 FRAME_POINTER = Register("$frame", 32)
 STACK_ALIGNMENT = 16
 _WORD, _RETURN_ADDRESS = Register("$word", 32), Register("$return", 64)
+_NEED_A_STACK = frozenset((Trait.CALL, Trait.STACK_ALLOCATE, Trait.STACK_SAVE))
 
 
 class Frame(NamedTuple):
@@ -66,23 +68,24 @@ class CallLowering:
         self.return_labels: list[str] = []
         self.pushed_bytes = 0  # the most that any one call pushes
         self.allocates = False
-        self._enter(any(each.opcode in ("call", "alloca", "stacksave") for each in code.instructions))
+        self._enter(any(not _NEED_A_STACK.isdisjoint(traits_of(each)) for each in code.instructions))
         for _, instruction in rewriter:
-            match instruction.opcode, instruction.operands:
-                case "call", (Vector(results), target, Vector(arguments)):
+            traits = traits_of(instruction)
+            match instruction.operands:
+                case Vector(results), target, Vector(arguments) if Trait.CALL in traits:
                     self._call(results, target, arguments)
-                case "ret", ():
+                case () if Trait.RETURN in traits:
                     self._return()
-                case "alloca", (result, size, *alignment):
+                case result, size, *alignment if Trait.STACK_ALLOCATE in traits:
                     self.allocates = True
                     widest = max(
                         [STACK_ALIGNMENT, *(int(each.value) for each in alignment if isinstance(each, Immediate))]
                     )
                     rewriter.replace("push", STACK_POINTER, STACK_POINTER, size, widest, floor)
                     rewriter.add("mov.u32", result, STACK_POINTER, guard=instruction.guard)
-                case "stacksave", (result,):
+                case (result,) if Trait.STACK_SAVE in traits:
                     rewriter.replace("mov.u32", result, STACK_POINTER)
-                case "stackrestore", (value,):
+                case (value,) if Trait.STACK_RESTORE in traits:
                     rewriter.replace("mov.u32", STACK_POINTER, value)
                 case _:
                     rewriter.keep()

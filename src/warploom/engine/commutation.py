@@ -3,27 +3,15 @@
 Nothing but the result of two different NaNs depends on it, such as whether printf shows `nan` or `-nan`.
 """
 
-from dataclasses import replace
 from math import inf
 
-from warploom.engine.flow_graph import Code
-from warploom.engine.rewriting import minus, names_in, names_written
-from warploom.program.instruction import Instruction
+from warploom.engine import float_rules
+from warploom.engine.rewriting import Code, names_in, names_written
 from warploom.program.operands import Operand
-
-_COMMUTING = ("add", "sub", "mul", "fma", "mad", "min", "max")
-_TRANSPARENT = ("mov", "neg", "abs")
-
-
-def _swapped(instruction: Instruction) -> Instruction:
-    d, a, b, *rest = instruction.operands
-    if instruction.opcode == "sub":
-        return replace(instruction, opcode="add", operands=(d, minus(b), a, *rest))
-    return replace(instruction, operands=(d, b, a, *rest))
 
 
 def order_operands(code: Code) -> Code:
-    if not any("f64" in instruction.modifiers for instruction in code.instructions):
+    if not any(map(float_rules.is_commutable_double, code.instructions)):
         return code
     births: dict[str, float] = {}
 
@@ -33,9 +21,8 @@ def order_operands(code: Code) -> Code:
     instructions = []
     for index, instruction in enumerate(code.instructions):
         sources = instruction.operands[1:]
-        commutes = instruction.opcode in _COMMUTING and "f64" in instruction.modifiers and len(sources) > 1
-        out_of_order = commutes and birth(sources[0]) > birth(sources[1])
-        instructions.append(_swapped(instruction) if out_of_order else instruction)
-        passes_on = instruction.opcode in _TRANSPARENT and len(sources) == 1 and instruction.guard is None
+        out_of_order = float_rules.is_commutable_double(instruction) and birth(sources[0]) > birth(sources[1])
+        instructions.append(float_rules.commuted(instruction) if out_of_order else instruction)
+        passes_on = float_rules.folds_into_operand(instruction)
         births.update(dict.fromkeys(names_written(instruction), birth(sources[0]) if passes_on else index))
     return Code(instructions, code.labels)

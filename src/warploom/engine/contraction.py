@@ -6,16 +6,15 @@ where a GPU rounds once. A product is fused only if every use of it is a sum.
 
 from collections.abc import Iterator
 
-from warploom.engine.flow_graph import Code
-from warploom.engine.products import FLOATS, Product, Sum, Term, is_product, names_read, sums_of_products
-from warploom.engine.rewriting import Rewriter, minus, names_written
-from warploom.lanes.types import TYPES
+from warploom.engine import float_rules
+from warploom.engine.products import Product, Sum, Term, names_read, sums_of_products
+from warploom.engine.rewriting import Code, Rewriter, minus, names_written
 from warploom.program.operands import Operand, Register
 
 
 def _goes_first(term: Term) -> bool:
     product = term.product
-    return product.fusable and product.sums == 1 and not product.instruction.modifiers[-1].endswith("x2")
+    return product.fusable and product.sums == 1 and float_rules.float_type(product.instruction).count == 1
 
 
 def _choose(sums: list[Sum]) -> Iterator[tuple[int, int, Term]]:
@@ -38,35 +37,33 @@ def _factors_last(code: Code, product: Product, last_sum: int) -> bool:
 def _factors(rewriter: Rewriter, product: Product, they_last: bool) -> tuple[Operand, ...]:
     """Keeps the two factors of the product at hand until its last sum."""
     instruction = product.instruction
-    (type,) = FLOATS.intersection(instruction.modifiers)
-    copies = tuple(Register(f"$factor{product.index}.{side}", TYPES[type].bits) for side in range(2))
-    if instruction.opcode != "mul":
-        rewriter.add(f"{instruction.name}.factors", *copies, *instruction.operands[1:])
+    type = float_rules.float_type(instruction)
+    copies = tuple(Register(f"$factor{product.index}.{side}", type.bits) for side in range(2))
+    if float_rules.is_division(instruction):
+        float_rules.add_factors_of_division(rewriter, copies)
     elif they_last:
         return instruction.operands[1:]
     else:
         for copy, factor in zip(copies, instruction.operands[1:], strict=True):
-            rewriter.add(f"mov.{type if TYPES[type].is_native_float else f'b{copy.bits}'}", copy, factor)
+            rewriter.add(f"mov.{type if type.is_native_float else f'b{copy.bits}'}", copy, factor)
     return copies
 
 
 def contract(code: Code) -> Code:
     """Each product stays where it was, so the instructions that a kernel counts do not change."""
-    if not any(map(is_product, code.instructions)):
+    if not any(map(float_rules.is_fusable_product, code.instructions)):
         return code
     fused = {index: (position, term) for index, position, term in _choose(sums_of_products(code))}
     last_sums = {term.product.index: (term.product, index) for index, (_, term) in sorted(fused.items())}
     rewriter, factors = Rewriter(code), {}
-    for index, instruction in rewriter:
+    for index, _ in rewriter:
         if index in last_sums:
             product, last_sum = last_sums[index]
             factors[index] = _factors(rewriter, product, _factors_last(code, product, last_sum))
         if index in fused:
             position, term = fused[index]
-            (a, b), subtracts = factors[term.product.index], instruction.opcode == "sub"
-            a = minus(a, term.negated != (subtracts and position == 2))
-            c = minus(instruction.operands[3 - position], subtracts and position == 1)
-            rewriter.replace(".".join(("fma", "rn", *instruction.modifiers)), instruction.operands[0], a, b, c)
+            a, b = factors[term.product.index]
+            float_rules.fuse(rewriter, position, minus(a, term.negated), b)
         else:
             rewriter.keep()
     return rewriter.code

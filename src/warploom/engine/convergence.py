@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from itertools import accumulate
 
-from warploom.engine.flow_graph import BasicBlock, Code, basic_blocks, branch_target, immediate_post_dominators
-from warploom.engine.rewriting import Rewriter
+from warploom.engine.dominators import immediate_post_dominators
+from warploom.engine.flow_graph import BasicBlock, FlowGraph, branch_target
+from warploom.engine.rewriting import Code, Rewriter
+from warploom.handlers.classify import traits_of
+from warploom.handlers.traits import ENDINGS, Trait
 from warploom.program.instruction import Instruction
-from warploom.program.operands import Register, RegisterFile, Special, Symbol
-
-_STRONG = frozenset(("volatile", "relaxed", "acquire", "cv", "cg"))
-_WAITS = frozenset(("test_wait", "try_wait"))
+from warploom.program.operands import Register, RegisterFile, Symbol
 
 
 def barrier_register(name: str) -> Register:
@@ -23,20 +23,15 @@ def may_poll(instructions: list[Instruction], pollers: Collection[str] = ()) -> 
 
 
 def _may_poll(instruction: Instruction, used: set[str], pollers: Collection[str]) -> bool:
-    match instruction.opcode:
-        case "ld":
-            return not _STRONG.isdisjoint(instruction.modifiers)
-        case "atom":
-            result = instruction.operands[0] if instruction.operands else None
-            return not isinstance(result, Register) or result.name in used
-        case "mbarrier":
-            return not _WAITS.isdisjoint(instruction.modifiers)
-        case "mov":
-            return any(isinstance(each, Special) and "timer" in each.name for each in instruction.operands)
-        case "call":
-            target = instruction.operands[1]
-            return target.name in pollers if isinstance(target, Symbol) else bool(pollers)
-    return instruction.opcode in ("membar", "fence")
+    traits = traits_of(instruction)
+    if Trait.FETCHES_OLD in traits:
+        result = instruction.operands[0]
+        return not isinstance(result, Register) or result.name in used
+    if Trait.CALL in traits and instruction.schedule is None:
+        target = instruction.operands[1]
+        return target.name in pollers if isinstance(target, Symbol) else bool(pollers)
+    is_watching = traits >= {Trait.LOAD, Trait.STRONG} or traits >= {Trait.MBARRIER, Trait.WAITS}
+    return is_watching or not traits.isdisjoint((Trait.FENCE, Trait.PROXY_FENCE, Trait.READS_TIMER))
 
 
 def _polling_back_edges(code: Code, pollers: Collection[str]) -> set[int]:
@@ -63,7 +58,7 @@ def _without_early_exits(code: Code, blocks: list[BasicBlock]) -> list[list[int]
 
     def only_exits(number: int) -> bool:
         first = code.instructions[blocks[number].start]
-        return first.opcode in ("exit", "trap") and first.guard is None
+        return not ENDINGS.isdisjoint(traits_of(first)) and first.guard is None
 
     successors = [block.successors for block in blocks]
     pruned = [[each for each in targets if not only_exits(each)] or targets for targets in successors]
@@ -78,7 +73,7 @@ def _without_early_exits(code: Code, blocks: list[BasicBlock]) -> list[list[int]
 
 def add_convergence(code: Code, pollers: Collection[str]) -> Code:
     """Lanes that part at a branch join a barrier, and wait at it where their paths must meet."""
-    blocks = basic_blocks(code)
+    blocks = FlowGraph.of_function(code).blocks
     successors = _without_early_exits(code, blocks)
     meets_at = immediate_post_dominators(successors)
     joins = {}
@@ -86,7 +81,7 @@ def add_convergence(code: Code, pollers: Collection[str]) -> Code:
         meeting = meets_at.get(number, len(blocks))
         if len(set(successors[number])) > 1 and meeting < len(blocks):
             joins[block.end - 1] = blocks[meeting].start
-    meetings = {start for start in joins.values() if code.instructions[start].opcode != "exit"}
+    meetings = {start for start in joins.values() if Trait.EXIT not in traits_of(code.instructions[start])}
     yields = _polling_back_edges(code, pollers)
 
     rewriter = Rewriter(code)

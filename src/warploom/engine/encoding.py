@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warploom.engine.operations import Operation
-from warploom.engine.registers import rows_of
 from warploom.errors import UnsupportedError
 from warploom.native.records import layout, size_of
 from warploom.program.operands import Constant, Register, RegisterFile
@@ -25,7 +24,7 @@ class RegisterLayout:
     def __init__(self, operations: list[Operation]) -> None:
         counts: Counter[RegisterFile] = Counter()
         for register in {each for operation in operations for each in (*operation.reads, *operation.writes)}:
-            counts[register.file] = max(counts[register.file], (register.number or 0) + rows_of(register))
+            counts[register.file] = max(counts[register.file], (register.number or 0) + register.rows)
         self._starts: dict[RegisterFile, int] = {}
         end = size_of(Warp)
         for file in RegisterFile:

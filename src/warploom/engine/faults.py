@@ -95,7 +95,7 @@ def fault_of(launch: Launch, warp: Warp) -> BaseException:
         from warploom.engine.waiting import who_waits_where
 
         return WarpFault(cause, f"{cause}\n{who_waits_where(launch, warp.grid, [warp.block])}", warp, warp.pc)
-    pc = _calling_pc(launch, thread) if operation.instruction.opcode == "service" else warp.pc
+    pc = _calling_pc(launch, thread) if operation.form.definition.access == "service" else warp.pc
     operation = launch.kernel.operations[pc]
     instruction = operation.instruction
     where = location(launch.kernel.storage.module, operation.function, instruction)

@@ -224,5 +224,4 @@ class Launch:
             banks.get(VARIABLE_BANK, 0),
             grid.workspace,
         )
-        capability = int(kernel.storage.module.target.removeprefix("sm_").rstrip("af"))
-        return launch_constants(capability, facts, offset)
+        return launch_constants(kernel.architecture, facts, offset)

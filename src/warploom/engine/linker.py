@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import warploom.semantics  # noqa: F401  (registers the definitions)
 from warploom.engine.call_graph import CallGraph
 from warploom.engine.calls import CallLowering, frame_of
 from warploom.engine.commutation import order_operands
 from warploom.engine.contraction import contract
 from warploom.engine.convergence import add_convergence, may_poll
-from warploom.engine.flow_graph import Code
 from warploom.engine.operations import Cursor, Operation, locating_errors
 from warploom.engine.registers import Liveness, Usage, pack
+from warploom.engine.rewriting import Code
 from warploom.engine.simplify import simplify
 from warploom.engine.storage import ModuleStorage, Placement
 from warploom.engine.symbols import FunctionSymbols, SharedLayout, parameter_placements
 from warploom.errors import UnsupportedError
+from warploom.handlers.classify import traits_of
 from warploom.handlers.forms import bind
 from warploom.program.instruction import Instruction
 from warploom.program.module import Function
@@ -79,7 +79,9 @@ class _Linker:
         for instruction in code.instructions:
             self.cursor.instruction = instruction
             form, slots = bind(instruction, self.symbols[name].resolve)
-            operations.append(Operation(instruction, name, form, slots, *_guard(instruction.guard)))
+            operations.append(
+                Operation(instruction, name, form, slots, traits_of(instruction), *_guard(instruction.guard))
+            )
         self.cursor.instruction = None
         return operations
 

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warploom.arch.generations import architecture_of
+from warploom.binary.targets import Target
 from warploom.engine.compile_ahead import Wanted, compile_ahead
 from warploom.engine.encoding import RegisterLayout, encode
 from warploom.engine.linker import link
 from warploom.engine.operations import Cursor, Operation, locating_errors
+from warploom.engine.paths import KernelFlow
 from warploom.engine.storage import ModuleStorage, Placement
 from warploom.errors import InputError
 from warploom.handlers.handler import Half, handler_address
@@ -37,6 +40,8 @@ class LinkedKernel:
         self.parameter_bytes = max((offset + size for offset, size in code.parameters), default=0)
         self.shared_bytes, self.local_bytes = code.shared_bytes, code.local_bytes
         self.setups: dict[object, Any] = {}  # for Launch to reuse
+        self.architecture = architecture_of(Target.parse(storage.module.target).capability)
+        self.flow = KernelFlow(code.operations, code.code_targets)
         self.registers = RegisterLayout(code.operations)
         self.encoding = encode(code.operations, self.registers)
 

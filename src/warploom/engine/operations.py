@@ -9,7 +9,7 @@ from warploom.errors import UnsupportedError
 from warploom.handlers.definitions import AccessKind
 from warploom.handlers.forms import Form, Slot
 from warploom.handlers.handler import request_bytes
-from warploom.lanes.types import Type
+from warploom.handlers.traits import Trait, Traits
 from warploom.program.instruction import Instruction
 from warploom.program.module import Module
 from warploom.program.operands import Register
@@ -30,8 +30,13 @@ class Operation:
     function: str
     form: Form
     slots: list[Slot]
+    traits: Traits
     guard: Register | None
     guard_inverted: bool
+
+    def has(self, *traits: Trait) -> bool:
+        """Whether it has any of these."""
+        return not self.traits.isdisjoint(traits)
 
     @property
     def reads(self) -> list[Register]:
@@ -49,48 +54,21 @@ class Operation:
             return None
         main = form.main_address()
         space = "" if main is None else form.space(definition.operands[main])
-        return Access(definition.access, space or "", _lane_bytes(form), request_bytes(form))
+        return Access(definition.access, space or "", form.lane_bytes, request_bytes(form))
 
     @property
     def branch_target(self) -> int | None:
-        target = self.slots[0].content if self.instruction.opcode == "bra" else None
+        target = self.slots[0].content if Trait.BRANCH in self.traits else None
         return target if isinstance(target, int) else None
-
-    @property
-    def mnemonic(self) -> str:
-        """Empty in PTX."""
-        return self.instruction.schedule.mnemonic if self.instruction.schedule else ""
 
     @property
     def is_guarded(self) -> bool:
         return self.guard is not None or self.guard_inverted
 
     @property
-    def transfers_control(self) -> bool:
-        return self.instruction.opcode in ("bra", "jump", "exit", "trap", "unreachable")
-
-    @property
-    def falls_through(self) -> bool:
-        """Whether a lane can go on to the next instruction."""
-        if not self.transfers_control or self.is_guarded:
-            return True
-        has_condition = self.instruction.opcode == "bra" and len(self.instruction.operands) > 1
-        return has_condition or any(each.file.row_bits == 1 for each in self.reads)
-
-    @property
     def is_register_only(self) -> bool:
         """It raises no event and touches nothing but registers. It may read a special register, such as the clock."""
         return not self.form.has_effects
-
-
-def _lane_bytes(form: Form) -> int:
-    size, type = form.definition.size, form.modifiers.get("type")
-    for rule, shape in zip(form.definition.operands, form.shapes, strict=True):
-        if rule.name == size and shape:
-            return int(shape.detail)
-    if isinstance(size, int):
-        return size
-    return (type.size if isinstance(type, Type) else 4) * int(str(form.modifiers.get("vector") or "v1")[1:])
 
 
 def location(module: Module, function: str, instruction: Instruction) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from warploom.engine.flow_graph import Code, basic_blocks
-from warploom.engine.rewriting import names_in, names_written
+from warploom.engine import float_rules
+from warploom.engine.flow_graph import FlowGraph
+from warploom.engine.rewriting import Code, names_in, names_written
+from warploom.handlers.classify import traits_of
+from warploom.handlers.traits import Trait
 from warploom.program.instruction import Instruction
 from warploom.program.operands import Register, Vector
-
-FLOATS = frozenset(("f16", "f16x2", "bf16", "bf16x2", "f32", "f64"))
-_ROUNDINGS = frozenset(("rn", "rz", "rm", "rp"))
 
 
 @dataclass(eq=False)
@@ -41,45 +41,19 @@ def names_read(instruction: Instruction) -> list[str]:
     return list(names_in(Vector(instruction.operands[not keeps_first :])))
 
 
-def _arithmetic(instruction: Instruction) -> frozenset[str]:
-    """Its type and .ftz, which a product and its sum must share."""
-    return frozenset(instruction.modifiers) - {"sat", "approx", "full"}
-
-
-def _is_unrounded(instruction: Instruction, *opcodes: str) -> bool:
-    modifiers = instruction.modifiers
-    return instruction.opcode in opcodes and _ROUNDINGS.isdisjoint(modifiers) and not FLOATS.isdisjoint(modifiers)
-
-
-def is_product(instruction: Instruction) -> bool:
-    """Approximate division ends in a multiplication, and so does a reciprocal that allows for subnormals."""
-    if not _is_unrounded(instruction, "mul", "div", "rcp") or instruction.guard or "sat" in instruction.modifiers:
-        return False
-    if instruction.opcode == "rcp":
-        return len(instruction.operands) == 2 and _arithmetic(instruction) == {"f32"}
-    return len(instruction.operands) == 3
-
-
 def _passes_on(instruction: Instruction, product: Product) -> bool:
     if instruction.guard or not isinstance(instruction.operands[0], Register):
         return False
-    if instruction.opcode == "neg" and "bf16x2" not in instruction.modifiers:
-        arithmetic = _arithmetic(product.instruction)
-        return arithmetic - {"ftz"} <= _arithmetic(instruction) <= arithmetic
-    return instruction.opcode == "mov"
+    return Trait.MOVE in traits_of(instruction) or float_rules.negates(instruction, product.instruction)
 
 
 def _has_branches(instruction: Instruction) -> bool:
-    """Calls, and what ptxas expands into code with a slow path."""
-    opcode, modifiers = instruction.opcode, instruction.modifiers
-    if opcode in ("div", "rem") and modifiers in (("u64",), ("s64",)):
-        return any(isinstance(divisor, Register) for divisor in instruction.operands[2:])
-    return opcode == "call" or (opcode in ("div", "rcp", "sqrt") and not _ROUNDINGS.isdisjoint(modifiers))
+    return Trait.CALL in traits_of(instruction) or float_rules.has_slow_path(instruction)
 
 
 def _stretches(code: Code) -> Iterator[range]:
     """The runs of instructions that are straight in the machine code too."""
-    for start, end, _ in basic_blocks(code):
+    for start, end, _ in FlowGraph.of_function(code).blocks:
         for index in range(start, end):
             if index + 1 == end or _has_branches(code.instructions[index]):
                 yield range(start, index + 1)
@@ -113,12 +87,13 @@ class _Tracker:
         terms = {at: term for at, each in sources if isinstance(each, Register) and (term := self.term_in(each.name))}
         other_uses, result = names_read(instruction), None
         constant = [self.constants.issuperset(names_in(each)) for _, each in sources]
-        if terms and _is_unrounded(instruction, "add", "sub") and len(sources) == 2:
+        if terms and float_rules.is_fusable_sum(instruction):
             for at in self.add_sum(index, terms):
                 other_uses.remove(*names_in(instruction.operands[at]))
         elif 1 in terms and _passes_on(instruction, terms[1].product):
-            other_uses, result = [], Term(terms[1].product, terms[1].negated != (instruction.opcode == "neg"))
-        elif is_product(instruction) and isinstance(instruction.operands[0], Register):
+            product, negated = terms[1]
+            other_uses, result = [], Term(product, negated != float_rules.negates(instruction, product.instruction))
+        elif float_rules.is_fusable_product(instruction) and isinstance(instruction.operands[0], Register):
             result = Term(Product(index, instruction, stretch, travels=any(constant)), negated=False)
         for term in filter(None, map(self.term_in, other_uses)):
             term.product.fusable = False
@@ -126,13 +101,13 @@ class _Tracker:
             self.held.pop(name, None)
             if result:
                 self.held[name] = result
-            elif instruction.opcode == "mov" and all(constant) and self.writes[name] == 1:
+            elif Trait.MOVE in traits_of(instruction) and all(constant) and self.writes[name] == 1:
                 self.constants.add(name)
 
     def add_sum(self, index: int, terms: dict[int, Term]) -> list[int]:
         """Gives the positions of the operands that it could take in."""
-        arithmetic = _arithmetic(self.instructions[index])
-        terms = {at: term for at, term in terms.items() if _arithmetic(term.product.instruction) == arithmetic}
+        wanted = float_rules.precision(self.instructions[index])
+        terms = {at: term for at, term in terms.items() if float_rules.precision(term.product.instruction) == wanted}
         products = {term.product for term in terms.values()}
         if len(products) < len(terms):
             return []

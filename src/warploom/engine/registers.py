@@ -7,7 +7,8 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from warploom.engine.flow_graph import Code, basic_blocks, live_in
+from warploom.engine.flow_graph import FlowGraph, Summary
+from warploom.engine.rewriting import Code
 from warploom.program.operands import Register, RegisterFile
 
 
@@ -16,10 +17,6 @@ class Usage(NamedTuple):
 
     reads: list[Register]
     writes: list[Register]
-
-
-def rows_of(register: Register) -> int:
-    return -(-register.bits // 32)
 
 
 def _members(bits: int) -> Iterator[int]:
@@ -37,10 +34,9 @@ class Liveness:
         self._reads = [self._number(usage.reads) for usage in usages]
         self._writes = [self._number(usage.writes) for usage in usages]
         self._kills = [each.guard is None for each in code.instructions]
-        self._blocks = basic_blocks(code)
-
-        summaries = [self._summary(block.start, block.end) for block in self._blocks]
-        self._live_in = live_in([block.successors for block in self._blocks], summaries)
+        graph = FlowGraph.of_function(code)
+        self._blocks = graph.blocks
+        self._live_in = graph.live_into_blocks([self._summary(block.start, block.end) for block in self._blocks])
         self._live_out = [reduce(or_, (self._live_in[each] for each in block.successors), 0) for block in self._blocks]
 
     def _number(self, registers: list[Register]) -> list[int]:
@@ -53,15 +49,14 @@ class Liveness:
                 numbers.append(self._numbers[register.name])
         return numbers
 
-    def _summary(self, start: int, end: int) -> tuple[int, int]:
-        """What a stretch of instructions reads before writing it, and what it surely writes."""
+    def _summary(self, start: int, end: int) -> Summary:
         needed: set[int] = set()
         killed: set[int] = set()
         for index in range(start, end):
             needed.update(each for each in self._reads[index] if each not in killed)
             if self._kills[index]:
                 killed.update(self._writes[index])
-        return sum(1 << each for each in needed), sum(1 << each for each in killed)
+        return Summary(sum(1 << each for each in needed), sum(1 << each for each in killed))
 
     def live_before(self, index: int) -> list[Register]:
         number = next(number for number, block in enumerate(self._blocks) if index < block.end)
@@ -98,11 +93,11 @@ def pack(liveness: Liveness, first_free: dict[RegisterFile, int]) -> dict[str, i
     for start, end, register in liveness.intervals():
         while taken and taken[0][0] < start:
             _, name, dead = heapq.heappop(taken)
-            spare[dead.file, rows_of(dead)].append(numbers[name])
-        if reusable := spare[register.file, rows_of(register)]:
+            spare[dead.file, dead.rows].append(numbers[name])
+        if reusable := spare[register.file, register.rows]:
             numbers[register.name] = reusable.pop()
         else:
             numbers[register.name] = first_free[register.file]
-            first_free[register.file] += rows_of(register)
+            first_free[register.file] += register.rows
         heapq.heappush(taken, (end, register.name, register))
     return numbers

@@ -3,10 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from warploom.engine.flow_graph import Code
 from warploom.program.instruction import Instruction
 from warploom.program.operands import Address, Immediate, Modified, Operand, Register, named_in
+
+
+class Code(NamedTuple):
+    """A function's body, while it is being lowered."""
+
+    instructions: list[Instruction]
+    labels: dict[str, int]
 
 
 class Rewriter:

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from warploom.engine.flow_graph import Code
 from warploom.engine.mistranslations import mistranslate
-from warploom.engine.rewriting import Rewriter, negated
+from warploom.engine.rewriting import Code, Rewriter, negated
 from warploom.errors import UnsupportedError
 from warploom.lanes.types import TYPES
 from warploom.program.instruction import Instruction

@@ -6,7 +6,7 @@ every register that matters unchanged, having changed no memory. A count of trie
 
 import ctypes
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
@@ -14,11 +14,10 @@ import numpy as np
 from warploom.engine.blocks import block_of, warp_of
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Paths
-from warploom.engine.registers import rows_of
 from warploom.engine.stepping import advance
 from warploom.errors import KernelFault
-from warploom.handlers.handler import Half, handler_address, leaves
+from warploom.handlers.handler import Half, handler_address
+from warploom.handlers.traits import CLOCK_READS, Trait
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
 from warploom.native.intrinsics import address_of, call
 from warploom.native.records import layout, size_of
@@ -31,8 +30,7 @@ MOST_STEPS = 800  # for each warp
 _PASSING_FIELDS = {"clock": 8, "request": 8, "watched_op": 8, "event_lanes": 4, "arguments": 24, "turn": 4}
 _TURN = layout(Warp).fields["turn"].offset // 4
 _RELEASING_EVENTS = (Event.EXIT, Event.BARRIER_ARRIVE, Event.CLUSTER_ARRIVE)
-_PAUSES = ("bra", "nanosleep", "yield")
-_PLAIN_ACCESSES = ("ld", "ldu", "ldc", "st", "atom", "red", "mbarrier")
+_PLAIN_ACCESSES = Trait.LOAD, Trait.STORE, Trait.ATOMIC, Trait.MBARRIER
 
 
 class _Moves(Exception):
@@ -56,11 +54,6 @@ class _Trace:
     spin: Spin | None = None
     loop: list[Step] = field(default_factory=list)  # once it spins
     repeated: int = 0
-
-
-def _reads_the_time(operation: Operation) -> bool:
-    shapes = (leaf for shape in operation.form.shapes if shape for leaf in leaves(shape))
-    return any(leaf.kind == "special" and ("clock" in leaf.detail or "timer" in leaf.detail) for leaf in shapes)
 
 
 class SpinProver:
@@ -115,7 +108,7 @@ class SpinProver:
     def _execute(self, warp: Warp, trace: _Trace, pc: int) -> None:
         operation, grid = self._kernel.operations[pc], self._grid
         op, access = grid.ops + pc * OP_BYTES, operation.access
-        if access and operation.instruction.opcode not in _PLAIN_ACCESSES:
+        if access and not operation.has(*_PLAIN_ACCESSES):
             raise _Moves
         places = []
         if access and access.space in ("global", "generic"):
@@ -194,37 +187,31 @@ class SpinProver:
         """Whether it is a branch whose sides come to the same, as when a wait looks at the time to back off."""
         if self._kernel.operations[pc].branch_target is None:
             return False
-        if (mask := later_masks.get(self._paths.meeting_point(pc))) is None:
+        if (mask := later_masks.get(self._kernel.flow.meeting_point(pc))) is None:
             return False
-        decided = self._paths.decided_by(pc)
-        if not all(each.is_register_only or each.instruction.opcode in _PAUSES for each in decided):
+        decided = self._kernel.flow.decided_by(pc)
+        if not all(each.is_register_only or each.has(Trait.BRANCH, Trait.YIELD) for each in decided):
             return False
         results = (self._bits_of(mask, register, ALL_LANES) for each in decided for register in each.writes)
         return not any((words & bits).any() for words, bits in results)
 
-    @cached_property
-    def _paths(self) -> Paths:
-        return Paths(self._kernel)
-
     def _trace_back(self, mask: np.ndarray, operation: Operation, lanes: int) -> bool:
         """Turns what matters after an instruction into what matters before it."""
         results = [self._bits_of(mask, register, lanes) for register in operation.writes]
-        has_effects = operation.form.has_effects and operation.instruction.opcode != "nanosleep"
-        if not (
-            has_effects or "cc" in operation.instruction.modifiers or any((at & bits).any() for at, bits in results)
-        ):
+        has_effects = operation.form.has_effects and not operation.has(Trait.SLEEP)
+        if not (has_effects or operation.has(Trait.SETS_CARRY) or any((at & bits).any() for at, bits in results)):
             return True
         for words, bits in results if not operation.is_guarded else ():
             words &= ~bits
-        sees_all_lanes = "warp" in operation.form.definition.parameters
+        sees_all_lanes = operation.has(Trait.SEES_WARP)
         for register in operation.reads:
             words, bits = self._bits_of(mask, register, ALL_LANES if sees_all_lanes else lanes)
             words |= bits
-        return not _reads_the_time(operation)
+        return not operation.has(*CLOCK_READS)
 
     def _bits_of(self, mask: np.ndarray, register: Register, lanes: int) -> tuple[np.ndarray, np.ndarray]:
         """A register's words of the mask, and the bits in them that belong to some lanes."""
-        words, rows = mask[self._kernel.registers.place(register) // 4 :], rows_of(register)
+        words, rows = mask[self._kernel.registers.place(register) // 4 :], register.rows
         if register.file is RegisterFile.DATA:
             bits = np.array([ALL_LANES * (lanes >> lane & 1) for lane in range(WARP_SIZE)] * rows, np.uint32)
         else:

@@ -2,7 +2,7 @@
 
 from warploom.engine.call_graph import CallGraph
 from warploom.engine.calls import FRAME_POINTER, frame_of, place
-from warploom.engine.flow_graph import Code
+from warploom.engine.rewriting import Code
 from warploom.engine.storage import ModuleStorage, Placement
 from warploom.errors import UnsupportedError
 from warploom.program.module import Function, Variable

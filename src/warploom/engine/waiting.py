@@ -8,6 +8,7 @@ from warploom.engine.launch import Launch
 from warploom.engine.operations import location
 from warploom.engine.spinning import Spin
 from warploom.engine.threads import Thread
+from warploom.handlers.traits import Trait
 from warploom.native.intrinsics import address_of, count_bits, lowest_bit
 from warploom.program.printer import format_instruction
 from warploom.state.records import BLOCK_BARRIERS, WARP_SIZE, Block, Event, Grid, GroupState, Warp
@@ -38,12 +39,12 @@ def _waiters(launch: Launch, warp: Warp, spin: Spin | None) -> Iterator[_Waiters
             operation, left = launch.kernel.operations[pc], left & ~lanes
             if pc in spin.addresses:
                 yield _Waiters(pc, lanes, "spinning", f" on {launch.services.memory.describe(spin.addresses[pc])}")
-            elif operation.instruction.opcode == "mbarrier":
+            elif operation.has(Trait.MBARRIER):
                 yield _Waiters(pc, lanes, "waiting on an mbarrier")
             elif operation.access:
                 yield _Waiters(pc, lanes, "spinning on shared memory")
             else:
-                in_cluster = "cluster" in operation.instruction.modifiers
+                in_cluster = operation.has(Trait.CLUSTER_BARRIER)
                 yield _Waiters(pc, lanes, "waiting at the cluster's barrier" if in_cluster else "in an endless loop")
     elif warp.block.blocked >> warp.index & 1:
         yield _at_barrier(warp)

@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from warploom.engine.convergence import may_poll
 from warploom.engine.loader import LinkedKernel
+from warploom.handlers.traits import Trait
 
 _LONGEST_SPIN = 16
 
@@ -17,10 +18,11 @@ class Polling(Enum):
 def polling_of(kernel: LinkedKernel) -> Polling:
     operations, found = kernel.operations, Polling.NEVER
     for pc, operation in enumerate(operations):
-        if operation.instruction.opcode in ("yield", "nanosleep"):
+        if operation.has(Trait.YIELD):
             found = Polling.YIELDING
         elif (start := operation.branch_target) is not None and 0 <= pc - start < _LONGEST_SPIN:
-            body = [each.instruction for each in operations[start:pc]]
-            if any(may_poll(body)) and not any(each.opcode in ("yield", "nanosleep", "st") for each in body):
+            body = operations[start:pc]
+            polls = any(may_poll([each.instruction for each in body]))
+            if polls and not any(each.has(Trait.YIELD, Trait.STORE) for each in body):
                 return Polling.STUBBORN
     return found

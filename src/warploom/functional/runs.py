@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warploom.engine.flow_graph import live_in
 from warploom.engine.loader import Handlers, LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.registers import rows_of
+from warploom.handlers.classify import falls_through
 from warploom.handlers.fusion import Run, Step, may_leave, sees_inactive_lanes
+from warploom.handlers.traits import BARRIERS, Trait
 from warploom.native.records import dtype_of, shape_of
 from warploom.program.operands import Constant, Register, RegisterFile
 from warploom.state.records import OP_BYTES, ROW_BYTES, Op
@@ -28,10 +28,8 @@ class Watching(NamedTuple):
 
 
 def _ends_a_run(operation: Operation) -> bool:
-    opcode = operation.instruction.opcode
-    return (
-        not operation.falls_through or opcode in ("bar", "barrier") or (opcode == "yield" and not operation.is_guarded)
-    )
+    always_yields = operation.has(Trait.YIELD) and not operation.is_guarded
+    return always_yields or operation.has(*BARRIERS) or not falls_through(operation.instruction)
 
 
 def _writes_every_lane(operation: Operation) -> bool:
@@ -52,13 +50,12 @@ class Runs:
             data = (each for each in registers if each.file is RegisterFile.DATA)
             found = 0
             for each in data:
-                found |= (1 << rows_of(each)) - 1 << kernel.registers.place(each) // ROW_BYTES
+                found |= (1 << each.rows) - 1 << kernel.registers.place(each) // ROW_BYTES
             return found
 
         self._written = [rows(each.writes) for each in operations]
         killed = [w if _writes_every_lane(each) else 0 for w, each in zip(self._written, operations, strict=True)]
-        reads = [_EVERY_ROW if each.instruction.opcode == "jump" else rows(each.reads) for each in operations]
-        successors = [self._successors(pc) for pc in range(len(operations))]
+        reads = [_EVERY_ROW if each.has(Trait.JUMP) else rows(each.reads) for each in operations]
         # A shuffle can read the register of a lane that is elsewhere, or has exited.
         lasting = 0
         for read, operation in zip(reads, operations, strict=True):
@@ -67,25 +64,17 @@ class Runs:
         # A collective section also runs for lanes that go on from elsewhere, and may want its results there.
         in_section = False
         for written, operation in zip(self._written, operations, strict=True):
-            opens, closes = (
-                "collective" in operation.instruction.modifiers,
-                operation.instruction.opcode == "endcollective",
-            )
-            in_section = opens or (in_section and not closes)
+            if operation.has(Trait.STARTS_COLLECTIVE, Trait.ENDS_COLLECTIVE):
+                in_section = operation.has(Trait.STARTS_COLLECTIVE)
             lasting |= written if in_section else 0
-        self._live = [live | lasting for live in live_in(successors, list(zip(reads, killed, strict=True)))]
-
-    def _successors(self, pc: int) -> list[int]:
-        operation = self._operations[pc]
-        onward = [pc + 1] if operation.falls_through and pc + 1 < len(self._operations) else []
-        return onward if operation.branch_target is None else [*onward, operation.branch_target]
+        self._live = [live | lasting for live in kernel.flow.across_calls.live_before(reads, killed)]
 
     def starting_at(self, first: int) -> Run:
         """Straight on, to where no lane can fall through, or to the end of the loop that starts here."""
         for last, operation in enumerate(self._operations[first : first + LONGEST_RUN], first):
             if operation.branch_target == first or _ends_a_run(operation) or last + 1 in self._replaced:
                 break
-        wanted = self._live[last + 1] if last + 1 < len(self._live) else 0  # in memory, from here on
+        wanted = self._live[last + 1]  # in memory, from here on
         steps, written = [], 0
         for pc in range(last, first - 1, -1):
             steps.append(self._step(pc, wanted))

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from warploom.arch.architecture import Architecture
+from warploom.arch.generations import architecture_of
+
 Answer: TypeAlias = int | str | tuple[int, ...]
 REPLACEMENTS = ("lru", "fifo", "random")
 INDEXINGS = ("hashed", "modulo")
@@ -43,22 +46,22 @@ class Sm:
 
 
 @dataclass(frozen=True)
-class Pipe:
+class PipeTiming:
     latency_cycles: int = between(1, 10_000)  # from issue until a dependent instruction can issue
     interval_cycles: int = between(1, 1024)  # between two issues by one scheduler
 
 
 @dataclass(frozen=True)
 class Pipes:
-    fp32: Pipe
-    alu: Pipe
-    imad: Pipe
-    fp16: Pipe
-    fp64: Pipe
-    special: Pipe
-    uniform: Pipe
-    reduce: Pipe
-    special_register: Pipe
+    fp32: PipeTiming
+    alu: PipeTiming
+    imad: PipeTiming
+    fp16: PipeTiming
+    fp64: PipeTiming
+    special: PipeTiming
+    uniform: PipeTiming
+    reduce: PipeTiming
+    special_register: PipeTiming
 
 
 @dataclass(frozen=True)
@@ -261,3 +264,7 @@ class Gpu:
     limits: Mapping[str, Answer] = field(repr=False, hash=False)
     capability: int = between(70, 129)  # 90 for sm_90
     validated: bool = one_of(False, True)  # whether its cycles were compared with a card's; any change ends that
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.capability)

@@ -4,7 +4,6 @@ from warploom.gpus.description import Gpu
 from warploom.sizes import round_up
 
 MAX_REGISTERS_PER_THREAD = 255
-BARRIERS_PER_BLOCK = 2  # from sm_90 on, an SM has this many named barriers for each block that it can hold
 MAX_CLUSTERED_BLOCKS_PER_SM = 8  # measured on an H100
 # By a GPU's number of SMs, the groups that large clusters run in, as one H100 had them. Cards of one model differ.
 _CLUSTER_GROUPS = {132: (8, 16, 16, 16, 16, 16, 18, 18)}
@@ -32,8 +31,8 @@ def occupancy_limits(
         limits["registers"] = per_scheduler * sm.schedulers // warps
     if allotted := allotted_shared_bytes(gpu, shared_bytes):
         limits["shared memory"] = carveout_bytes(gpu, carveout_percent, allotted) // allotted
-    if barriers and gpu.capability >= 90:
-        limits["barriers"] = max(BARRIERS_PER_BLOCK * sm.max_blocks // barriers, 1)
+    if barriers and (per_slot := gpu.architecture.barriers_per_block_slot):
+        limits["barriers"] = max(per_slot * sm.max_blocks // barriers, 1)
     return limits
 
 

@@ -17,7 +17,7 @@ def _derived_answers(gpu: Gpu) -> list[tuple[str, str, Answer]]:
     """The property, the attribute and the value of each answer that follows from the machine's settings."""
     sm = gpu.sm
     shared_per_block = sm.shared_kib * 1024 - sm.reserved_shared_bytes
-    persists = gpu.capability >= 80
+    persists = gpu.architecture.has_persisting_l2
     return [
         ("name", "", gpu.name),
         ("totalGlobalMem", "", gpu.memory.size_mib << 20),
@@ -39,5 +39,5 @@ def _derived_answers(gpu: Gpu) -> list[tuple[str, str, Answer]]:
         ("sharedMemPerBlockOptin", "MaxSharedMemoryPerBlockOptin", shared_per_block),
         ("sharedMemPerMultiprocessor", "MaxSharedMemoryPerMultiprocessor", sm.shared_kib * 1024),
         ("reservedSharedMemPerBlock", "ReservedSharedMemoryPerBlock", sm.reserved_shared_bytes),
-        ("clusterLaunch", "ClusterLaunch", int(gpu.capability >= 90)),
+        ("clusterLaunch", "ClusterLaunch", int(gpu.architecture.has_clusters)),
     ]

@@ -6,6 +6,7 @@ from warploom.gpus.description import Gpu
 
 def check_rules(gpu: Gpu) -> None:
     sm, l2, dram = gpu.sm, gpu.l2, gpu.dram
+    reserved = gpu.architecture.reserved_shared_bytes
     rules = {
         f"sm.schedulers ({sm.schedulers}) must divide sm.max_warps ({sm.max_warps})": sm.max_warps % sm.schedulers == 0,
         f"sm.shared_kib ({sm.shared_kib}) is carved out of l1.size_kib ({gpu.l1.size_kib}), so it must be smaller": (
@@ -14,8 +15,8 @@ def check_rules(gpu: Gpu) -> None:
         f"sm.reserved_shared_bytes ({sm.reserved_shared_bytes}) must fit in sm.shared_kib ({sm.shared_kib})": (
             sm.reserved_shared_bytes <= sm.shared_kib * 1024
         ),
-        f"sm.reserved_shared_bytes must be 1024, which code for capability {gpu.capability} relies on": (
-            sm.reserved_shared_bytes == 1024 or gpu.capability < 80
+        f"sm.reserved_shared_bytes must be {reserved}, which code for capability {gpu.capability} relies on": (
+            sm.reserved_shared_bytes == reserved or not reserved
         ),
         f"l2.partitions ({l2.partitions}) must divide l2.slices ({l2.slices})": l2.slices % l2.partitions == 0,
         f"dram.refresh_cycles ({dram.refresh_cycles}) must be less than dram.refresh_interval_cycles": (

@@ -19,6 +19,9 @@ stands for itself; `?` makes it optional. Results come before `<-` and sources a
 The function takes, by name, whichever it wants of the sources, the modifiers (a `Type`, a string, None, or a bool
 for one that stands for itself), a result's old value, and `warp`, a `WarpContext`. A parameter such as `a_negate`
 or `a_select` takes that operand modifier over from the machinery. It returns the results, several as a tuple.
+
+Traits follow the syntax. Two need no declaring, since the definition cannot work without saying them: taking `warp`,
+the only way to raise an event or see other lanes, gives SEES_WARP, and an operand called `members` gives MEMBER_MASK.
 """
 
 from __future__ import annotations
@@ -31,6 +34,7 @@ from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from warploom.errors import UnsupportedError
+from warploom.handlers.traits import Trait, Traits
 from warploom.lanes.types import TYPES, Type
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,6 +59,7 @@ class Definition:
     syntax: str
     choices: dict[str, str]
     function: Callable[..., Any]
+    declared_traits: Traits
     access: AccessKind | None
     size: int | str | None
     converged: bool
@@ -84,6 +89,14 @@ class Definition:
             for bar, bracket, name, kind, many, mark in _OPERAND.findall(text)
         )
 
+    @cached_property
+    def traits(self) -> Traits:
+        implied = {
+            Trait.SEES_WARP: "warp" in self.parameters,
+            Trait.MEMBER_MASK: any(rule.name == "members" for rule in self.operands),
+        }
+        return self.declared_traits | {trait for trait, holds in implied.items() if holds}
+
     def accepts(self, operand_count: int) -> bool:
         positions = [rule for rule in self.operands if not rule.paired]
         return sum(not rule.optional for rule in positions) <= operand_count <= len(positions)
@@ -106,12 +119,19 @@ class Definition:
 
 
 DEFINITIONS: defaultdict[str, list[Definition]] = defaultdict(list)
+PSEUDO_INSTRUCTIONS: dict[str, Traits] = {}
 SPECIAL_REGISTERS: dict[str, Callable[..., Any]] = {}
+CLOCK_REGISTERS: dict[str, Trait] = {}
+_SPACE_NAMES = {"shared::cta": "shared", "shared::cluster": "cluster", "param::entry": "param"}
+
+
+def space_named(written: Type | str | bool | None) -> str:
+    return _SPACE_NAMES.get(str(written), str(written or "generic"))
 
 
 def instruction(
     syntax: str,
-    *,
+    *traits: Trait,
     access: AccessKind | None = None,
     size: int | str | None = None,
     converged: bool = False,
@@ -129,18 +149,26 @@ def instruction(
     """
 
     def register(function: F) -> F:
-        definition = Definition(syntax, choices, function, access, size, converged, each_element, any_nan)
+        definition = Definition(
+            syntax, choices, function, frozenset(traits), access, size, converged, each_element, any_nan
+        )
         DEFINITIONS[definition.opcode].append(definition)
         return function
 
     return register
 
 
-def special_register(*names: str) -> Callable[[F], F]:
+def pseudo_instruction(opcode: str, *traits: Trait) -> None:
+    """Declares a PTX instruction that has no meaning of its own, as lowering builds it from others."""
+    PSEUDO_INSTRUCTIONS[opcode] = frozenset(traits)
+
+
+def special_register(*names: str, clock: Trait | None = None) -> Callable[[F], F]:
     """Registers `function(warp, name)`, which reads the named special registers."""
 
     def register(function: F) -> F:
         SPECIAL_REGISTERS.update(dict.fromkeys(names, function))
+        CLOCK_REGISTERS.update(dict.fromkeys(names, clock) if clock else {})
         return function
 
     return register

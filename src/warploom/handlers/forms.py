@@ -8,7 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from warploom.errors import UnsupportedError
-from warploom.handlers.definitions import SPECIAL_REGISTERS, Definition, Modifiers, OperandRule, find_definition
+from warploom.handlers.definitions import (
+    SPECIAL_REGISTERS,
+    Definition,
+    Modifiers,
+    OperandRule,
+    find_definition,
+    space_named,
+)
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import BF16, F16, F32, PRED, TYPES, U32, U64, Type
 from warploom.program.instruction import Instruction
 from warploom.program.operand_text import format_operand
@@ -43,6 +51,10 @@ class Shape(NamedTuple):
     parts: tuple[Shape, ...] = ()
 
 
+def leaves(shape: Shape) -> list[Shape]:
+    return [leaf for part in shape.parts for leaf in leaves(part)] if shape.parts else [shape]
+
+
 class Slot(NamedTuple):
     position: int
     content: Register | Constant | int
@@ -66,24 +78,37 @@ class Form:
     def has_effects(self) -> bool:
         """Whether it does more than compute its results from its sources."""
         definition = self.definition
-        return "warp" in definition.parameters or definition.converged or self.main_address() is not None
+        return Trait.SEES_WARP in definition.traits or definition.converged or self.main_address() is not None
 
     @property
     def runs_once(self) -> bool:
         """An instruction of machine code that is marked `.once` belongs to the warp, not to each lane."""
         return self.written_modifiers != _without_once(self.written_modifiers)
 
+    @property
+    def lane_bytes(self) -> int:
+        """How much memory each lane of an access touches."""
+        size, type = self.definition.size, self.modifiers.get("type")
+        for rule, shape in zip(self.definition.operands, self.shapes, strict=True):
+            if rule.name == size and shape:
+                return int(shape.detail)
+        if isinstance(size, int):
+            return size
+        return (type.size if isinstance(type, Type) else 4) * int(str(self.modifiers.get("vector") or "v1")[1:])
+
+    @property
+    def leaves(self) -> list[Shape]:
+        return [leaf for shape in self.shapes if shape for leaf in leaves(shape)]
+
+    @property
+    def data(self) -> tuple[Shape, ...]:
+        """The values that an access loads or stores: the items of its first list."""
+        return next((shape.parts for shape in self.shapes if shape and shape.kind == "list"), ())
+
     def main_address(self) -> int | None:
         """Which operand says what a timed run should model: the one that may be global, if there are two."""
         spaces = {index: space for index, rule in enumerate(self.definition.operands) if (space := self.space(rule))}
         return min(spaces, key=lambda index: spaces[index] not in ("global", "generic"), default=None)
-
-
-_SPACE_NAMES = {"shared::cta": "shared", "shared::cluster": "cluster", "param::entry": "param"}
-
-
-def space_named(written: Type | str | bool | None) -> str:
-    return _SPACE_NAMES.get(str(written), str(written or "generic"))
 
 
 def _space(rule: OperandRule, modifiers: Modifiers) -> str | None:
@@ -167,7 +192,7 @@ class _Binder:
     def _value(self, operand: Operand, type: Type) -> Shape:
         match operand:
             case Register():
-                return Shape(operand.file, type, -(-operand.bits // 32), self._slot(operand, 4))
+                return Shape(operand.file, type, operand.rows, self._slot(operand, 4))
             case Sink() if not self.read:
                 return Shape("sink", type)
             case Vector(items) if f"u{type.bits // max(len(items), 1)}" in TYPES and type.bits % len(items or "_") == 0:

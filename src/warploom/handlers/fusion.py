@@ -11,8 +11,9 @@ from llvmlite import ir
 
 from warploom.handlers.context import WarpContext
 from warploom.handlers.forms import Form
-from warploom.handlers.handler import emit_instruction, executing_lanes, leaves
+from warploom.handlers.handler import emit_instruction, executing_lanes
 from warploom.handlers.held import Held, KnownRegisters, Row, places_of
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import Variable, call, either, give, when
 from warploom.lanes.function import builder, emit_function, is_cached
 from warploom.lanes.memory import View
@@ -62,12 +63,11 @@ def _is_too_large_to_copy(form: Form) -> bool:
 
 def may_leave(form: Form) -> bool:
     """Whether other code may run at this step, and look at the warp's memory."""
-    return "warp" in form.definition.parameters or _is_too_large_to_copy(form)
+    return Trait.SEES_WARP in form.definition.traits or _is_too_large_to_copy(form)
 
 
 def sees_inactive_lanes(form: Form) -> bool:
-    operands = (leaf for shape in form.shapes if shape for leaf in leaves(shape))
-    return "warp" in form.definition.parameters and any(leaf.kind is RegisterFile.DATA for leaf in operands)
+    return Trait.SEES_WARP in form.definition.traits and any(leaf.kind is RegisterFile.DATA for leaf in form.leaves)
 
 
 def _lanes_of(step: Step, held: Held) -> Lanes:
@@ -137,7 +137,7 @@ def _emit_run(run: Run, words: list[ir.Value]) -> None:
 
 def can_start_run(form: Form) -> bool:
     """The scheduler, or another run, may ask the op of one that cannot to run by itself."""
-    return not _is_too_large_to_copy(form) and not any(rule.name == "members" for rule in form.definition.operands)
+    return not _is_too_large_to_copy(form) and Trait.MEMBER_MASK not in form.definition.traits
 
 
 def fused_handler(run: Run, only_if_cached: bool) -> int | None:

@@ -11,9 +11,10 @@ from llvmlite import ir
 from warploom.errors import UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
-from warploom.handlers.forms import Form, Shape, address_type
+from warploom.handlers.forms import Form, Shape, address_type, leaves
 from warploom.handlers.operands import Operands
 from warploom.handlers.registers import Registers
+from warploom.handlers.traits import Trait
 from warploom.handlers.watching import announce_members
 from warploom.lanes.control import call, give, when
 from warploom.lanes.function import emit_function, is_cached
@@ -38,10 +39,6 @@ class Half(Enum):
     WATCHED = "watched"  # whole, and it tells `Grid.watcher` what it is about to do
     ISSUE = "issue"  # saves the operands in `Warp.request`
     APPLY = "apply"  # `apply(warp, op, lanes, request)` has the effect, and writes the results
-
-
-def leaves(shape: Shape) -> list[Shape]:
-    return [leaf for part in shape.parts for leaf in leaves(part)] if shape.parts else [shape]
 
 
 def _saved_bytes(type: Type) -> int:
@@ -143,7 +140,7 @@ class _Emitter:
             self.warp.state.watched_op = self.warp.op
             if (members := arguments.get("members")) is not None:
                 lanes = self.warp.where(arguments.get("agrees"))
-                announce_members(self.warp.state, lanes, members.unsigned, orders=definition.opcode == "bar")
+                announce_members(self.warp.state, lanes, members.unsigned, orders=Trait.WARP_SYNC in definition.traits)
         pairs = list(zip(definition.operands, self.form.shapes, strict=True))
         sources = [leaf for rule, shape in pairs if shape and rule.name in arguments for leaf in leaves(shape)]
         uniform = not self.form.has_effects and not any(leaf.kind in _VARYING for leaf in sources)

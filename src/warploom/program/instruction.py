@@ -45,5 +45,10 @@ class Instruction:
     implicit: bool = False  # added by lowering: it is not counted, and takes no issue slot
 
     @property
+    def mnemonic(self) -> str:
+        """Empty in PTX."""
+        return self.schedule.mnemonic if self.schedule else ""
+
+    @property
     def name(self) -> str:
         return ".".join((self.opcode, *self.modifiers))

@@ -33,6 +33,10 @@ class Register:
     file: RegisterFile = RegisterFile.DATA
     number: int | None = None
 
+    @property
+    def rows(self) -> int:
+        return -(-self.bits // 32)
+
 
 def physical_register(file: RegisterFile, number: int, bits: int | None = None) -> Register:
     """`R4`, `UP0` and their kin; with `bits`, a pair or a quad, which has the name of its first row."""

@@ -26,6 +26,12 @@ def format_instruction(instruction: Instruction) -> str:
     return f"{_format_guard(instruction)} {_format_operation(instruction)}".lstrip()
 
 
+def format_with_mnemonic(instruction: Instruction) -> str:
+    """The same, with NVIDIA's name for a machine instruction in place of PTXPlus's."""
+    text, schedule = format_instruction(instruction), instruction.schedule
+    return text.replace(instruction.name, schedule.mnemonic, 1) if schedule else text
+
+
 def format_module(module: Module) -> str:
     """The text of every function and variable. `kernel_names` gives the order of the kernels."""
     functions = [module.functions[name] for name in dict.fromkeys((*module.kernel_names, *module.functions))]

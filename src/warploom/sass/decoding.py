@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
+from warploom.arch.architecture import Architecture
 from warploom.program.operands import FloatBits, Immediate, Modified, Operand, Sink, Symbol, Vector
 from warploom.sass.disassembly import MachineInstruction
 from warploom.sass.operands import Marked, UnknownForm, is_number, is_predicate, read_integer, read_marked
@@ -36,7 +37,7 @@ def lifts(*opcodes: str) -> Callable[[Rule], Rule]:
 @dataclass
 class FunctionContext:
     name: str
-    capability: int
+    architecture: Architecture
     relocated: Mapping[int, Callable[[int], Operand]]  # by offset: what the immediate there becomes when loaded
     labels: dict[str, int] = field(default_factory=dict)
     collective_mask: Operand | None = None  # between WARPSYNC.COLLECTIVE and ENDCOLLECTIVE

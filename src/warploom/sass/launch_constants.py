@@ -1,13 +1,15 @@
 """Constant bank 0: what the driver tells machine code about its launch, ahead of the parameters.
 
-The offsets are those that ptxas reads for each PTX special register and address space, and the values agree with
-the bank of an H100.
+Each architecture's table has the offsets. The values agree with the bank of an H100.
 """
 
 import math
 import struct
+from collections.abc import Iterable
+from operator import floordiv
 from typing import NamedTuple
 
+from warploom.arch.architecture import Architecture
 from warploom.program.module import Dim3
 from warploom.state.addresses import LOCAL_WINDOW, RESERVED_SHARED_END, SHARED_WINDOW
 
@@ -31,33 +33,36 @@ class LaunchFacts(NamedTuple):
     workspace: int  # the address of the grid-wide barrier of a cooperative launch
 
 
-def launch_constants(capability: int, facts: LaunchFacts, parameter_offset: int) -> bytes:
-    """The first `parameter_offset` bytes of bank 0, for code compiled for `capability` (90 for sm_90)."""
+def launch_constants(architecture: Architecture, facts: LaunchFacts, parameter_offset: int) -> bytes:
+    """The first `parameter_offset` bytes of bank 0, for code compiled for `architecture`."""
+    values: dict[str, tuple[str, Iterable[float]]] = {
+        "block": ("3I", facts.block),
+        "grid": ("3I", facts.grid),
+        "shared_window": ("Q", [SHARED_WINDOW]),
+        "local_window": ("Q", [LOCAL_WINDOW]),
+        "stack_top": ("I", [facts.stack_top]),
+        "dynamic_shared_bytes": ("I", [facts.dynamic_shared_bytes]),
+        "serial": ("Q", [facts.serial]),
+        "sm_count": ("I", [facts.sm_count]),
+        "workspace": ("2I", divmod(facts.workspace, 1 << 32)),  # %envreg1 and %envreg2
+        "variables_address": ("Q", [facts.variables_address]),
+        "bank_address": ("Q", [facts.bank_address]),
+        "bank_bytes": ("I", [facts.bank_bytes]),
+        "parameters_start": ("Q", [facts.bank_address + parameter_offset]),
+        "parameters_end": ("Q", [facts.bank_address + facts.bank_bytes]),
+        "reserved_shared_bytes": ("I", [facts.reserved_shared_bytes]),
+        "reserved_shared_end": ("I", [RESERVED_SHARED_END]),
+        "shared_bytes": ("I", [facts.shared_bytes]),
+        "explicit_cluster": ("I", [facts.explicit_cluster]),
+        "cluster": ("3I", facts.cluster),
+        "cluster_reciprocals": ("3f", map(_reciprocal, facts.cluster)),
+        "clusters": ("3I", map(floordiv, facts.grid, facts.cluster)),
+        "blocks_per_cluster": ("I", [math.prod(facts.cluster)]),
+    }
     bank = bytearray(parameter_offset)
-
-    def put(offset: int, layout: str, *values: float) -> None:
-        struct.pack_into(f"<{layout}", bank, offset, *values)
-
-    put(0x00, "3I", *facts.block)
-    put(0x0C, "3I", *facts.grid)
-    put(0x18, "QQ", SHARED_WINDOW, LOCAL_WINDOW)
-    put(0x28, "II", facts.stack_top, facts.dynamic_shared_bytes)
-    put(SERIAL_OFFSET, "Q", facts.serial)
-    put(0x10C, "I", facts.sm_count)
-    put(0x114, "I", facts.reserved_shared_bytes if capability >= 80 else facts.bank_bytes)
-    put(0xD0 if capability >= 90 else 0x50, "Q", facts.variables_address)
-    put(0xC0 if capability >= 90 else 0x40, "Q", facts.bank_address)
-    put(0x44 if capability >= 90 else 0x8C, "II", *divmod(facts.workspace, 1 << 32))  # %envreg1 and %envreg2
-    if 80 <= capability < 90:
-        put(0x12C, "I", facts.bank_bytes)
-    if capability >= 90:
-        put(0x68, "I", RESERVED_SHARED_END)
-        put(0x198, "QQ", facts.bank_address + parameter_offset, facts.bank_address + facts.bank_bytes)
-        width, height, depth = facts.cluster
-        put(0x13C, "II3I", facts.shared_bytes, facts.explicit_cluster, *facts.cluster)
-        put(0x150, "3f", *map(_reciprocal, facts.cluster))
-        put(0x15C, "3I", *(blocks // size for blocks, size in zip(facts.grid, facts.cluster, strict=True)))
-        put(0x188, "I", width * height * depth)
+    for name, offset in architecture.launch_constants.items():
+        layout, numbers = values[name]
+        struct.pack_into(f"<{layout}", bank, offset, *numbers)
     return bytes(bank)
 
 

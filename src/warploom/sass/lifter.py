@@ -4,6 +4,7 @@ import struct
 from functools import cached_property
 from typing import cast
 
+from warploom.arch.generations import LIFTED_CAPABILITIES
 from warploom.binary.assembler import assemble
 from warploom.binary.cubin import FUNCTION, Attribute, Cubin
 from warploom.binary.targets import Target
@@ -22,7 +23,6 @@ from warploom.sass.services import service_function
 from warploom.sass.source_lines import read_source_lines
 from warploom.sass.variables import Layout
 
-CAPABILITIES = range(75, 91)
 _IN_DATA_REGISTER = 0x0500_0000
 LAUNCH_DIRECTIVES = {
     Attribute.MAX_THREADS: "maxntid",
@@ -40,8 +40,9 @@ def lift_module(cubin: bytes, origin: str) -> Module:
 
 class ModuleLifter:
     def __init__(self, cubin: Cubin, origin: str) -> None:
-        if cubin.capability not in CAPABILITIES:
-            raise UnsupportedError(f"{origin} holds {cubin.arch} machine code; warploom lifts sm_75 to sm_90")
+        if cubin.capability not in LIFTED_CAPABILITIES:
+            lifted = f"sm_{LIFTED_CAPABILITIES[0]} to sm_{LIFTED_CAPABILITIES[-1]}"
+            raise UnsupportedError(f"{origin} holds {cubin.arch} machine code; warploom lifts {lifted}")
         self._cubin = cubin
         self._origin = origin
         self._layout = Layout(cubin, origin)
@@ -60,7 +61,7 @@ class ModuleLifter:
             return lift_module(assemble(text.encode(), target, name, "--compile-only"), name).functions[name]
         if name not in cubin.functions or (call_named(name) and name not in cubin.kernel_names):
             return service_function(name)
-        context = FunctionContext(name, cubin.capability, self._layout.code_relocations(name))
+        context = FunctionContext(name, cubin.architecture, self._layout.code_relocations(name))
         function = Function(name, name in cubin.kernel_names, labels=context.labels)
         function.variables = self._layout.function_variables(name)
         changes, source = self._source_lines.get(name, {}), None

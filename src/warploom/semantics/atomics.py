@@ -7,6 +7,7 @@ from typing import Any
 from warploom.handlers.address import Address
 from warploom.handlers.definitions import instruction
 from warploom.handlers.regions import in_window
+from warploom.handlers.traits import Trait
 from warploom.lanes.functions import is_nan, maximum, minimum
 from warploom.lanes.types import F64, Type
 from warploom.lanes.values import Lanes, join, split, where
@@ -59,11 +60,14 @@ def updated(operation: str, in_l2: bool, old: Lanes, b: Lanes) -> Lanes:
 
 @instruction(
     "atom.order?.scope?.space?.operation.noftz?.hint?.vector?.type d:type[] <- [a], b:type[], policy:b64?",
+    Trait.ATOMIC,
+    Trait.FETCHES_OLD,
     operation=OPERATIONS,
     **_CHOICES,
 )
 @instruction(
     "red.order?.scope?.space?.operation.noftz?.hint?.vector?.type <- [a], b:type[], policy:b64?",
+    Trait.ATOMIC,
     operation=OPERATIONS,
     **_CHOICES,
 )
@@ -77,6 +81,8 @@ def atomic(operation: str, type: Type, a: Address, b: list[Lanes]) -> list[Lanes
     return [where(shared, *olds) for olds in zip(near, far, strict=True)]
 
 
-@instruction("atom.order?.scope?.space?.cas.hint?.type d <- [a], b, c, policy:b64?", **_CHOICES)
+@instruction(
+    "atom.order?.scope?.space?.cas.hint?.type d <- [a], b, c, policy:b64?", Trait.ATOMIC, Trait.FETCHES_OLD, **_CHOICES
+)
 def compare_and_swap(type: Type, a: Address, b: Lanes, c: Lanes) -> Lanes:
     return a.update(type, lambda old, expected, new: where(old == expected, new, old), [b], [c])[0]

@@ -2,7 +2,8 @@
 
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
-from warploom.handlers.definitions import instruction
+from warploom.handlers.definitions import instruction, pseudo_instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import Type
 from warploom.lanes.values import Lanes
 from warploom.program.device_runtime import ARGUMENT_WORDS
@@ -11,14 +12,20 @@ from warploom.semantics.movement import MOVABLE
 from warploom.state.misuse import Misuse
 from warploom.state.records import Service
 
+pseudo_instruction("call", Trait.CALL)
+pseudo_instruction("ret", Trait.RETURN)
+pseudo_instruction("alloca", Trait.STACK_ALLOCATE)
+pseudo_instruction("stacksave", Trait.STACK_SAVE)
+pseudo_instruction("stackrestore", Trait.STACK_RESTORE)
 
-@instruction("ld.frame.vector?.type d:type[] <- [a:local]", vector="v2 v4", type=MOVABLE)
+
+@instruction("ld.frame.vector?.type d:type[] <- [a:local]", Trait.LOAD, Trait.FRAME, vector="v2 v4", type=MOVABLE)
 def load_from_frame(a: Address, type: Type, vector: str | None) -> list[Lanes]:
     """Hardware passes arguments in registers, so this is not an access that a timed run sees."""
     return a.load(type, element_count(vector))
 
 
-@instruction("st.frame.vector?.type <- [a:local], b:type[]", vector="v2 v4", type=MOVABLE)
+@instruction("st.frame.vector?.type <- [a:local], b:type[]", Trait.STORE, Trait.FRAME, vector="v2 v4", type=MOVABLE)
 def store_to_frame(a: Address, b: list[Lanes]) -> None:
     a.store(b)
 
@@ -31,17 +38,17 @@ def grow_stack(warp: WarpContext, top: Lanes, size: Lanes, alignment: Lanes, flo
     return lower
 
 
-@instruction("service.vprintf d:s32 <- format:u64, arguments:u64", access="service")
+@instruction("service.vprintf d:s32 <- format:u64, arguments:u64", Trait.PRINTF, access="service")
 def print_formatted(warp: WarpContext, format: Lanes, arguments: Lanes) -> Lanes:
     return warp.call_service(Service.PRINTF, [format, arguments])
 
 
-@instruction("service.malloc d:u64 <- size:u64", access="service")
+@instruction("service.malloc d:u64 <- size:u64", Trait.MALLOC, access="service")
 def allocate(warp: WarpContext, size: Lanes) -> Lanes:
     return warp.call_service(Service.MALLOC, [size])
 
 
-@instruction("service.free <- address:u64", access="service")
+@instruction("service.free <- address:u64", Trait.FREE, access="service")
 def free(warp: WarpContext, address: Lanes) -> None:
     warp.call_service(Service.FREE, [address])
 

@@ -2,6 +2,7 @@
 
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.handlers.watching import announce
 from warploom.lanes.control import Variable, loop_while, when
 from warploom.lanes.functions import ballot, lane_numbers, lanes_in, permute, reduce, trailing_zeros
@@ -21,13 +22,18 @@ def active_mask(warp: WarpContext) -> Lanes:
     return warp.lanes
 
 
-@instruction("bar.warp.sync <- members:b32")
+@instruction("bar.warp.sync <- members:b32", Trait.WARP_SYNC)
 def synchronise_warp(warp: WarpContext, members: Lanes) -> None:
     with when(warp.misses_members(members) & (warp.state.meeting == 0), likely=False):
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
 
 
-@instruction("shfl.sync?.mode.b32 d:b32|p:pred <- a:b32, b:s32, c:s32, members:b32?", mode="up down bfly idx")
+@instruction(
+    "shfl.sync?.mode.b32 d:b32|p:pred <- a:b32, b:s32, c:s32, members:b32?",
+    Trait.SHUFFLE,
+    Trait.PASSES_BITS,
+    mode="up down bfly idx",
+)
 def shuffle(warp: WarpContext, mode: str, a: Lanes, b: Lanes, c: Lanes, members: Lanes | None) -> tuple[Lanes, Lanes]:
     met, a = warp.meet(members, a)
     lane, amount, segment = lane_numbers().signed, b & 31, c >> 8 & 31
@@ -55,7 +61,7 @@ def vote(warp: WarpContext, mode: str, a: Lanes, members: Lanes | None) -> Lanes
     return {"ballot": ayes, "all": ayes == partners, "any": ayes != 0, "uni": (ayes == partners) | (ayes == 0)}[mode]
 
 
-@instruction("match.mode.sync?.type d:b32|p:pred <- a, members:b32?", mode="any all", type="b32 b64")
+@instruction("match.mode.sync?.type d:b32|p:pred <- a, members:b32?", Trait.MATCH, mode="any all", type="b32 b64")
 def match(warp: WarpContext, mode: str, a: Lanes, members: Lanes | None) -> tuple[Lanes, Lanes]:
     met, a = warp.meet(members, a)
     partners = _partners(met, members)

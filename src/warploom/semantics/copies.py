@@ -8,6 +8,7 @@ from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
 from warploom.handlers.trail import note_span
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import counted, each_lane
 from warploom.lanes.functions import clamp, minimum
 from warploom.lanes.memory import copy_bytes, load
@@ -38,7 +39,9 @@ def _copy_part(target: Address, source: Address, size: int, kept: Lanes) -> None
     target.store([word & (1 << 8 * length) - 1 for word, length in zip(words, lengths, strict=True)])
 
 
-@instruction(f"{_SMALL_COPY} <- [target:shared], [source:global], size:const, kept:u32?, policy:b64?", **_SMALL)
+@instruction(
+    f"{_SMALL_COPY} <- [target:shared], [source:global], size:const, kept:u32?, policy:b64?", Trait.COPY, **_SMALL
+)
 def copy(
     target: Address, source: Address, size: int, kept: Lanes | None, policy: Lanes | None, hint: str | None
 ) -> None:
@@ -50,6 +53,7 @@ def copy(
 
 @instruction(
     f"{_SMALL_COPY}.mode <- [target:shared], [source:global], size:const, wanted:pred, policy:b64?",
+    Trait.COPY,
     mode="when zfill",
     **_SMALL,
 )
@@ -109,19 +113,22 @@ _OUTWARD = "[target:global], [source:shared], size:u32, policy:b64?"
 
 @instruction(
     f"cp.async.bulk.near.far.signal.multicast?.hint? <- {_INWARD}, blocks:u16?, policy:b64?",
+    Trait.COPY,
     access="load",
     far="global shared::cta",
     **_BULK,
 )
-@instruction(f"cp.async.bulk.global.near.bulk_group.hint? <- {_OUTWARD}", access="store", **_BULK)
+@instruction(f"cp.async.bulk.global.near.bulk_group.hint? <- {_OUTWARD}", Trait.COPY, access="store", **_BULK)
 @instruction(
     f"cp.reduce.async.bulk.near.far.signal.operation.noftz?.type <- {_INWARD}",
+    Trait.COPY,
     access="atomic",
     far="shared::cta",
     **_BULK,
 )
 @instruction(
     f"cp.reduce.async.bulk.global.near.bulk_group.hint?.operation.noftz?.type <- {_OUTWARD}",
+    Trait.COPY,
     access="atomic",
     **_BULK,
 )
@@ -168,11 +175,15 @@ _REMOTE: dict[str, Any] = {
 
 @instruction(
     "st.async.order?.cluster?.space?.signal.vector?.type <- [a], b:type[], [barrier]",
+    Trait.STORE,
     access="store",
     **{**_REMOTE, "type": MOVABLE},
 )
 @instruction(
-    "red.async.order?.cluster?.space?.signal.operation.type <- [a], b:type[], [barrier]", access="atomic", **_REMOTE
+    "red.async.order?.cluster?.space?.signal.operation.type <- [a], b:type[], [barrier]",
+    Trait.ATOMIC,
+    access="atomic",
+    **_REMOTE,
 )
 def store_and_signal(operation: str | None, type: Type, a: Address, b: list[Lanes], barrier: Address) -> None:
     if operation:

@@ -3,20 +3,21 @@
 from warploom.errors import FaultKind
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.memory import load, store
 from warploom.lanes.types import U32, U64
 from warploom.lanes.values import Lanes, constant, where
 from warploom.state.records import Event
 
 
-@instruction("bra.uni? <- target:label, condition:pred?")
-@instruction("bra.join <- target:label, barrier:place")
+@instruction("bra.uni? <- target:label, condition:pred?", Trait.BRANCH)
+@instruction("bra.join <- target:label, barrier:place", Trait.BRANCH)
 def branch(warp: WarpContext, target: Lanes, condition: Lanes | None, barrier: Lanes | None) -> None:
     """If lanes part at `bra.join`, they all join the convergence barrier."""
     warp.leave(Event.BRANCH, target.lane(0), 0 if barrier is None else barrier, lanes=warp.where(condition))
 
 
-@instruction("bra.when <- target:label, members:b32, agrees:pred?", when="div conv")
+@instruction("bra.when <- target:label, members:b32, agrees:pred?", Trait.BRANCH, when="div conv")
 def branch_on_convergence(warp: WarpContext, when: str, target: Lanes, members: Lanes, agrees: Lanes | None) -> None:
     """The warp has diverged if a member is elsewhere, or if a lane that is here does not agree."""
     absent = warp.state.live & ~warp.lanes & warp.first(members)
@@ -24,26 +25,26 @@ def branch_on_convergence(warp: WarpContext, when: str, target: Lanes, members: 
     warp.leave_if(diverged if when == "div" else ~diverged, Event.BRANCH, target.lane(0), 0)
 
 
-@instruction("jump <- target:u64, offset:u64?")
-@instruction("jump.join <- target:u64, barrier:place")
+@instruction("jump <- target:u64, offset:u64?", Trait.JUMP)
+@instruction("jump.join <- target:u64, barrier:place", Trait.JUMP)
 def jump(warp: WarpContext, target: Lanes, offset: Lanes | None, barrier: Lanes | None) -> None:
     """Each lane goes to its own code address."""
     warp.offer(target if offset is None else target + offset)
     warp.leave(Event.JUMP, 0 if barrier is None else barrier)
 
 
-@instruction("exit <- condition:pred?")
+@instruction("exit <- condition:pred?", Trait.EXIT)
 def exit_(warp: WarpContext, condition: Lanes | None) -> None:
     warp.leave(Event.EXIT, lanes=warp.where(condition))
 
 
-@instruction("trap")
-@instruction("brkpt")
+@instruction("trap", Trait.TRAP)
+@instruction("brkpt", Trait.TRAP)
 def trap(warp: WarpContext) -> None:
     warp.fault(FaultKind.TRAP)
 
 
-@instruction("unreachable")
+@instruction("unreachable", Trait.TRAP)
 def unreachable(warp: WarpContext) -> None:
     """Follows the last instruction of each function."""
     warp.fault(FaultKind.INVALID_PC)
@@ -89,8 +90,8 @@ def leave_convergence_barrier(warp: WarpContext, barrier: Lanes, condition: Lane
     warp.leave_if((left & warp.active == 0) & (left != 0), Event.LEAVE_BARRIER, barrier, before ^ left)
 
 
-@instruction("yield")
-@instruction("nanosleep.u32 <- nanoseconds:u32")
+@instruction("yield", Trait.YIELD)
+@instruction("nanosleep.u32 <- nanoseconds:u32", Trait.YIELD, Trait.SLEEP)
 def yield_(warp: WarpContext) -> None:
     warp.leave(Event.YIELD)
 

@@ -10,6 +10,7 @@ from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
 from warploom.handlers.trail import note_barrier
+from warploom.handlers.traits import Trait
 from warploom.lanes.memory import load, store
 from warploom.lanes.types import U32, U64
 from warploom.lanes.values import Lanes, constant, where
@@ -55,19 +56,20 @@ def update(barrier: Address, arrivals: Lanes | int, awaited_bytes: Lanes | int, 
     return barrier.update(U64, partial(advanced, drop=drop), *amounts)[0]
 
 
-@instruction("mbarrier.init.space?.b64 <- [a], count:u32", **_CHOICES)
+@instruction("mbarrier.init.space?.b64 <- [a], count:u32", Trait.MBARRIER, Trait.INITIALISES, **_CHOICES)
 def initialise(a: Address, count: Lanes) -> None:
     negated = (-count).to(U64) & _COUNT_MASK
     a.store([negated << _EXPECTED_SHIFT | negated << _PENDING_SHIFT])
 
 
-@instruction("mbarrier.inval.space?.b64 <- [a]", **_CHOICES)
+@instruction("mbarrier.inval.space?.b64 <- [a]", Trait.MBARRIER, **_CHOICES)
 def invalidate(a: Address) -> None:
     a.hosts(8)
 
 
 @instruction(
     "mbarrier.action.noComplete?.expect_tx?.order?.scope?.space?.b64 state:b64 <- [a], count:u32?",
+    Trait.MBARRIER,
     action="arrive arrive_drop",
     **_CHOICES,
 )
@@ -78,12 +80,19 @@ def arrive(action: str, expect_tx: bool, a: Address, count: Lanes | None) -> Lan
     )
 
 
-@instruction("mbarrier.action.order?.scope?.space?.b64 <- [a], size:u32", action="expect_tx complete_tx", **_CHOICES)
+@instruction(
+    "mbarrier.action.order?.scope?.space?.b64 <- [a], size:u32",
+    Trait.MBARRIER,
+    action="expect_tx complete_tx",
+    **_CHOICES,
+)
 def count_bytes(action: str, a: Address, size: Lanes) -> None:
     update(a, 0, size if action == "expect_tx" else -size)
 
 
-@instruction("cp.async.mbarrier.arrive.noinc?.space?.b64 <- [a]", **_CHOICES)
+@instruction(
+    "cp.async.mbarrier.arrive.noinc?.space?.b64 <- [a]", Trait.MBARRIER, Trait.ATOMIC, Trait.AFTER_COPIES, **_CHOICES
+)
 def arrive_after_copies(noinc: bool, a: Address) -> None:
     """The copies have landed already. Without .noinc the arrival only undoes its own increment."""
     update(a, int(noinc), 0)
@@ -91,6 +100,7 @@ def arrive_after_copies(noinc: bool, a: Address) -> None:
 
 @instruction(
     "mbarrier.action.parity?.order?.scope?.space?.b64 done:pred <- [a], state:b64, patience:u32?",
+    Trait.MBARRIER,
     action="test_wait try_wait",
     **{**_CHOICES, "access": "load"},
 )

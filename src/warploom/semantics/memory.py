@@ -5,6 +5,7 @@ from typing import Any
 from warploom.errors import UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.memory import fence
 from warploom.lanes.types import Type
 from warploom.lanes.values import Lanes
@@ -28,19 +29,21 @@ def element_count(vector: str | None) -> int:
 
 @instruction(
     f"ld.mmio?.order?.scope?.space?.cache?.nc?{HINTS}.vector?.type d:type[] <- [a], policy:b64?",
+    Trait.LOAD,
     access="load",
     order="weak volatile relaxed acquire",
     space=SPACES,
     cache="ca cg cs lu cv",
     **_ACCESS,
 )
-@instruction("ldu.space?.vector?.type d:type[] <- [a]", access="load", space="global", **_ACCESS)
+@instruction("ldu.space?.vector?.type d:type[] <- [a]", Trait.LOAD, access="load", space="global", **_ACCESS)
 def load(a: Address, type: Type, vector: str | None) -> list[Lanes]:
     return a.load(type, element_count(vector))
 
 
 @instruction(
     f"st.mmio?.order?.scope?.space?.cache?{HINTS}.vector?.type <- [a], b:type[], policy:b64?",
+    Trait.STORE,
     access="store",
     order="weak volatile relaxed release",
     space=_WRITABLE,
@@ -53,8 +56,8 @@ def store(a: Address, b: list[Lanes], vector: str | None) -> None:
     a.store(b)
 
 
-@instruction("membar.scope", scope="cta gl sys")
-@instruction("fence.order?.scope", order="sc acq_rel acquire release", scope=SCOPES)
+@instruction("membar.scope", Trait.FENCE, scope="cta gl sys")
+@instruction("fence.order?.scope", Trait.FENCE, order="sc acq_rel acquire release", scope=SCOPES)
 def memory_fence(scope: str) -> None:
     """The host keeps every other order by itself, and a cluster runs on one host thread."""
     if scope not in ("cta", "cluster"):
@@ -69,10 +72,16 @@ _FENCED: dict[str, Any] = {
 }
 
 
-@instruction("membar.proxy.kind", kind=_PROXIES)
-@instruction("fence.proxy.kind.space?.order?.only?.scope? <- [a]?, size:u32?", kind=_PROXIES, space=SPACES, **_FENCED)
-@instruction("fence.mbarrier_init.order.scope", **_FENCED)
-@instruction("fence.order.only.scope", **_FENCED)
+@instruction("membar.proxy.kind", Trait.PROXY_FENCE, kind=_PROXIES)
+@instruction(
+    "fence.proxy.kind.space?.order?.only?.scope? <- [a]?, size:u32?",
+    Trait.PROXY_FENCE,
+    kind=_PROXIES,
+    space=SPACES,
+    **_FENCED,
+)
+@instruction("fence.mbarrier_init.order.scope", Trait.PROXY_FENCE, **_FENCED)
+@instruction("fence.order.only.scope", Trait.PROXY_FENCE, **_FENCED)
 @instruction("prefetch.space?.level <- [a]", space=SPACES, level="L1 L2 L2::evict_last L2::evict_normal tensormap")
 @instruction("prefetchu.L1 <- [a]")
 @instruction("applypriority.space?.level <- [a], size:u32", space="global", level="L2::evict_normal")

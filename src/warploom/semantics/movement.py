@@ -1,9 +1,9 @@
 """Moves between registers, and conversions between address spaces."""
 
 from warploom.handlers.context import WarpContext
-from warploom.handlers.definitions import instruction
-from warploom.handlers.forms import space_named
+from warploom.handlers.definitions import instruction, space_named
 from warploom.handlers.regions import bank_of, in_window, region_of
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import U32, U64
 from warploom.lanes.values import Lanes
 from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW
@@ -13,8 +13,8 @@ SPACES = "global shared shared::cta shared::cluster local const param param::ent
 _WINDOWS = {"global": 0, "shared": SHARED_WINDOW, "cluster": SHARED_WINDOW, "local": LOCAL_WINDOW}
 
 
-@instruction("mov.type d <- a", type=f"pred {MOVABLE}")
-@instruction("mov.vector.type d:type[] <- a:type[]", vector="v2 v4", type=MOVABLE)
+@instruction("mov.type d <- a", Trait.MOVE, Trait.PASSES_BITS, type=f"pred {MOVABLE}")
+@instruction("mov.vector.type d:type[] <- a:type[]", Trait.MOVE, Trait.PASSES_BITS, vector="v2 v4", type=MOVABLE)
 def move(a: Lanes | list[Lanes]) -> Lanes | list[Lanes]:
     return a
 
@@ -24,7 +24,7 @@ def window_of(warp: WarpContext, space: str) -> Lanes | int:
     return _WINDOWS[space] if space in _WINDOWS else bank_of(warp.state, space).start
 
 
-@instruction("cvta.to?.space.type d <- a", space=SPACES, type="u32 u64")
+@instruction("cvta.to?.space.type d <- a", Trait.CONVERTS_ADDRESS, space=SPACES, type="u32 u64")
 def convert_address(warp: WarpContext, a: Lanes, to: bool, space: str) -> Lanes:
     window = window_of(warp, space_named(space))
     if to:

@@ -2,6 +2,7 @@
 
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import special_register
+from warploom.handlers.traits import Trait
 from warploom.lanes.functions import lane_numbers, minimum
 from warploom.lanes.memory import load
 from warploom.lanes.types import U32, U64
@@ -83,7 +84,8 @@ def total_shared_size(warp: WarpContext, name: str) -> Lanes:
     return size
 
 
-@special_register("%clock", "%clock_hi", "%clock64", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi")
+@special_register("%clock", "%clock_hi", "%clock64", clock=Trait.READS_CYCLES)
+@special_register("%globaltimer", "%globaltimer_lo", "%globaltimer_hi", clock=Trait.READS_TIMER)
 def time(warp: WarpContext, name: str) -> Lanes:
     now: Lanes = warp.state.clock
     warp.state.clock = now + 1  # a functional run sets it only at branches, and no two readings are equal

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from warploom.errors import UnsupportedError
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.program.instruction import Instruction, Schedule
 from warploom.program.operands import Address, Immediate, Operand, RegisterFile, Vector, physical_register
 
@@ -38,17 +39,22 @@ _REFUSED = re.compile(r"UTMA|UBLK|SYNCS|UCGABAR|.GMMA|BMMA|TEX|TLD|TXD|SULD|SUST
 
 
 @instruction(f"compute.traced {_OPERANDS}")
-@instruction(f"shfl.traced {_OPERANDS}")
-@instruction(f"match.traced {_OPERANDS}")
-@instruction(f"bar.traced {_OPERANDS}")
-@instruction(f"membar.traced.gl? {_OPERANDS}")
-@instruction(f"mma.traced.shape.factor {_OPERANDS}", shape=" ".join(_SHAPES.values()), factor="f16 tf32 s8 f64")
-@instruction(f"ld.{_ACCESS}", access="load", **_CHOICES)
-@instruction(f"ldmatrix.{_ACCESS}", access="load", **_CHOICES)
-@instruction(f"cp.{_ACCESS}", access="load", **_CHOICES)
-@instruction(f"st.{_ACCESS}", access="store", **_CHOICES)
-@instruction(f"atom.{_ACCESS}", access="atomic", **_CHOICES)
-@instruction(f"red.{_ACCESS}", access="atomic", **_CHOICES)
+@instruction(f"shfl.traced {_OPERANDS}", Trait.SHUFFLE)
+@instruction(f"match.traced {_OPERANDS}", Trait.MATCH)
+@instruction(f"bar.traced {_OPERANDS}", Trait.BLOCK_BARRIER)
+@instruction(f"membar.traced.scope {_OPERANDS}", Trait.FENCE, scope="cta gl")
+@instruction(
+    f"mma.traced.shape.factor {_OPERANDS}",
+    Trait.MATRIX_PRODUCT,
+    shape=" ".join(_SHAPES.values()),
+    factor="f16 tf32 s8 f64",
+)
+@instruction(f"ld.{_ACCESS}", Trait.LOAD, access="load", **_CHOICES)
+@instruction(f"ldmatrix.{_ACCESS}", Trait.MATRIX_ROWS, access="load", **_CHOICES)
+@instruction(f"cp.{_ACCESS}", Trait.COPY, Trait.ASYNC, access="load", **_CHOICES)
+@instruction(f"st.{_ACCESS}", Trait.STORE, access="store", **_CHOICES)
+@instruction(f"atom.{_ACCESS}", Trait.ATOMIC, Trait.FETCHES_OLD, access="atomic", **_CHOICES)
+@instruction(f"red.{_ACCESS}", Trait.ATOMIC, access="atomic", **_CHOICES)
 def traced() -> None:
     raise UnsupportedError("it can only be played from a trace")
 
@@ -73,6 +79,11 @@ class Traced(NamedTuple):
     @property
     def is_barrier(self) -> bool:
         return self.opcode == "BAR" and ".ARV" not in self.mnemonic
+
+
+def allowed_groups(mnemonic: str, operands: list[str]) -> int:
+    """A trace ends a DEPBAR's line with how many groups of copies may stay open."""
+    return int(operands[-1]) if mnemonic.startswith("DEPBAR") and operands else 0
 
 
 def _registers(names: tuple[str, ...], rows: int = 1) -> Vector:
@@ -106,7 +117,7 @@ def as_instruction(traced: Traced) -> Instruction:
     elif opcode in _FACTORS and shape:
         name = ["mma", "traced", shape, "tf32" if "TF32" in words else _FACTORS[opcode]]
     elif opcode == "MEMBAR":
-        name = ["membar", "traced", *["gl"] * (not {"GPU", "SYS", "GL"}.isdisjoint(words))]
+        name = ["membar", "traced", "cta" if {"GPU", "SYS", "GL"}.isdisjoint(words) else "gl"]
     operands: tuple[Operand, ...]
     operands = _registers(traced.results, rows), *[Address(())] * bool(traced.space), _registers(traced.sources)
     if opcode == "LDGDEPBAR":

@@ -18,7 +18,7 @@ from warploom.memory.layout import ARENA_BASE
 from warploom.program.module import Dim3
 from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
 from warploom.state.records import ALL_LANES, WARP_SIZE
-from warploom.traces.instructions import Traced
+from warploom.traces.instructions import Traced, allowed_groups
 from warploom.traces.player import END
 
 NEWEST_VERSION = 5
@@ -106,7 +106,7 @@ class _Reader:
         lanes, results = int(words[1], 16) & ALL_LANES, int(words[2])
         mnemonic, sources = words[3 + results], int(words[4 + results])
         width, *rest = words[5 + results + sources :]
-        allowed = int(rest[-1]) if mnemonic.startswith("DEPBAR") and rest else 0
+        allowed = allowed_groups(mnemonic, rest)
         registers = tuple(words[3 : 3 + results]), tuple(words[5 + results : 5 + results + sources])
         traced = Traced(int(words[0], 16), mnemonic, *registers, allowed)
         number = self.trace.instructions.setdefault(traced, len(self.trace.instructions))

@@ -9,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from warploom.arch.generations import LIFTED_CAPABILITIES
 from warploom.engine.launch import KernelCounts, Launch
 from warploom.engine.loader import Handlers, LinkedKernel
 from warploom.engine.operations import Operation
@@ -46,7 +47,8 @@ class _TracedKernel(LinkedKernel):
             body += [as_instruction(traced), *[_FOLLOW] * traced.is_barrier]
         function = Function(trace.name, True, [Variable("recording", "param", 8, 8)], instructions=body)
         # Like PTX, a trace has no scheduling bits, so its dependences are found from its registers.
-        module = Module(origin, "ptx", "sm_70", {trace.name: function}, (trace.name,))
+        # The newest architecture's table has the instructions of all the others.
+        module = Module(origin, "ptx", f"sm_{LIFTED_CAPABILITIES[-1]}", {trace.name: function}, (trace.name,))
         super().__init__(ModuleStorage(module, memory, None), trace.name)
 
     def compile(self, half_of: Callable[[Operation], Half]) -> Handlers:

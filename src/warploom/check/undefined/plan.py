@@ -15,8 +15,9 @@ from warploom.check.undefined.following import follow
 from warploom.check.undefined.records import Flow, Held, Marks, Passage, Row, Saved, Trials
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.paths import Paths
+from warploom.engine.paths import KernelFlow
 from warploom.handlers.handler import Half, handler_address
+from warploom.handlers.traits import ENDINGS, Trait
 from warploom.native.functions import compiled
 from warploom.native.intrinsics import address_of, view
 from warploom.native.records import Array, dtype_of, i64, layout, shape_of, size_of, u8
@@ -25,36 +26,35 @@ from warploom.state.records import ROW_BYTES, WARP_SIZE, Grid, Op
 
 _Ops = Array[Op]
 _SLOTS_OFFSET = layout(Op).fields["slots"].offset
-_EQUALITIES = {"eq", "ne", "equ", "neu"}
+_PURE_WITH_WARP = Trait.MEMBER_MASK, Trait.SHUFFLE, Trait.MATRIX_PRODUCT, Trait.CONVERTS_ADDRESS
 
 
 def _lasts(operation: Operation) -> bool:
     stores = "global" in spaces(operation) and not only_loads(operation)
-    return stores or operation.instruction.opcode in ("exit", "trap")
+    return stores or operation.has(*ENDINGS)
 
 
-def _passage(pc: int, operation: Operation, paths: Paths) -> Passage:
-    opcode, definition = operation.instruction.opcode, operation.form.definition
-    if opcode in ("bra", "jump"):
-        return Passage.DECIDES if any(map(_lasts, paths.decided_by(pc))) else Passage.STEERS
-    if opcode in ("ld", "ldu", "ldc", "ldmatrix"):
+def _passage(pc: int, operation: Operation, flow: KernelFlow) -> Passage:
+    has = operation.has
+    if has(Trait.BRANCH, Trait.JUMP):
+        return Passage.DECIDES if any(map(_lasts, flow.decided_by(pc))) else Passage.STEERS
+    if has(Trait.LOAD) or (has(Trait.MATRIX_ROWS) and only_loads(operation)):
         return Passage.LOADS
-    if opcode in ("st", "stmatrix") and "async" not in operation.instruction.modifiers:
+    if has(Trait.STORE, Trait.MATRIX_ROWS) and not has(Trait.ASYNC):
         return Passage.STORES
-    if definition.access or _lasts(operation):
+    if operation.access or _lasts(operation):
         return Passage.DECIDES
     # A trial must leave nothing behind but its results.
-    is_pure = operation.is_register_only or "members" in definition.parameters or opcode in ("mma", "cvta", "movmatrix")
-    if not (is_pure and operation.writes) or "cc" in operation.instruction.modifiers:
+    is_pure = operation.is_register_only or (has(*_PURE_WITH_WARP) and not has(Trait.WARPGROUP))
+    if not (is_pure and operation.writes) or has(Trait.SETS_CARRY):
         return Passage.STEERS
-    return Passage.COPIES if opcode in ("mov", "selp", "shfl", "prmt", "cvt") else Passage.COMPUTES
+    return Passage.COPIES if has(Trait.PASSES_BITS) else Passage.COMPUTES
 
 
 def _rivals(operation: Operation, rows: list[instructions.Row], first: int) -> dict[int, int]:
     """As `Row.rival` has them, for the sources of a test for equality. Those start at `first`."""
-    instruction = operation.instruction
     compared = [slot for slot in operation.slots if slot.read and not slot.written][:2]
-    if instruction.opcode != "setp" or _EQUALITIES.isdisjoint(instruction.modifiers) or len(compared) < 2:
+    if not operation.has(Trait.EQUALITY) or len(compared) < 2:
         return {}
     sides = [
         [rows.index(row, first) for row in rows_in([slot.content])]
@@ -67,10 +67,10 @@ def _rivals(operation: Operation, rows: list[instructions.Row], first: int) -> d
 
 class _Plan:
     def __init__(self, kernel: LinkedKernel) -> None:
-        paths, flows, rows, rivals = Paths(kernel), [], list[instructions.Row](), dict[int, int]()
+        flows, rows, rivals = [], list[instructions.Row](), dict[int, int]()
         idioms = Idioms(kernel.operations)
         for pc, operation in enumerate(kernel.operations):
-            passage, guard = _passage(pc, operation, paths), [operation.guard] if operation.guard else []
+            passage, guard = _passage(pc, operation, kernel.flow), [operation.guard] if operation.guard else []
             address, sources = operand_registers(operation, operation.form.main_address()), operation.reads
             for register in (*guard, *address):
                 sources.remove(register)

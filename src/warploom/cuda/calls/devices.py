@@ -108,8 +108,8 @@ def _attributes(gpu: Gpu, index: int) -> dict[int, int]:
     """The two APIs number them alike."""
     named: dict[str, Any] = device_attributes(gpu) | {f"cudaDevAttr{name}": 0 for name in _ABSENT_ATTRIBUTES}
     named["cudaDevAttrPciBusId"] += index
-    features = _DRIVER_FEATURES | ({"TENSOR_MAP_ACCESS_SUPPORTED"} if gpu.capability >= 90 else set())
-    features |= {"GENERIC_COMPRESSION_SUPPORTED"} if gpu.capability >= 80 else set()
+    features = _DRIVER_FEATURES | ({"TENSOR_MAP_ACCESS_SUPPORTED"} if gpu.architecture.has_tensor_maps else set())
+    features |= {"GENERIC_COMPRESSION_SUPPORTED"} if gpu.architecture.has_compression else set()
     runtime_names = enum_names("enum cudaDeviceAttr")
     return {
         number: named.get(runtime_names.get(number, ""), name.removeprefix("CU_DEVICE_ATTRIBUTE_") in features)

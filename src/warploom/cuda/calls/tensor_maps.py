@@ -9,11 +9,9 @@ from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_
 from warploom.device.status import Status, require
 from warploom.state.tensor_map import MAP_ALIGNMENT, MAP_BYTES
 
-FIRST_CAPABILITY = 90
-
 
 def _require_map(thread: Thread, tensor_map: int) -> None:
-    require(thread.device.gpu.capability >= FIRST_CAPABILITY, "this GPU has no tensor copies", Status.NOT_SUPPORTED)
+    require(thread.device.gpu.architecture.has_tensor_maps, "this GPU has no tensor copies", Status.NOT_SUPPORTED)
     require(tensor_map and tensor_map % MAP_ALIGNMENT == 0, f"a tensor map lies on a {MAP_ALIGNMENT}-byte boundary")
 
 

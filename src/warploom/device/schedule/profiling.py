@@ -6,15 +6,12 @@ from warploom.cache import digest
 from warploom.engine.launch import Detail
 from warploom.engine.loader import LinkedKernel
 from warploom.program.instruction import Instruction
-from warploom.program.printer import format_instruction
+from warploom.program.printer import format_with_mnemonic
 from warploom.results.profiles import KernelProfile, Listed
 
 
 def _listed(instruction: Instruction) -> Listed:
-    text = format_instruction(instruction)
-    if instruction.schedule:  # NVIDIA's name for it, with the operands in PTXPlus
-        text = text.replace(instruction.name, instruction.schedule.mnemonic, 1)
-    return Listed(instruction.line, text, *(instruction.source or (None, None)))
+    return Listed(instruction.line, format_with_mnemonic(instruction), *(instruction.source or (None, None)))
 
 
 class Profiler:

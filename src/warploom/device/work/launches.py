@@ -86,7 +86,7 @@ def valid_priority(priority: int) -> int:
 
 
 def max_cluster_blocks(kernel: Kernel) -> int:
-    if kernel.module.settings.gpu.capability < 90:
+    if not kernel.module.settings.gpu.architecture.has_clusters:
         return 1
     return MAX_CLUSTER_BLOCKS if kernel.allows_large_clusters else PORTABLE_CLUSTER_BLOCKS
 

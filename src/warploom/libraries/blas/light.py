@@ -40,8 +40,8 @@ def _product(
     caller: Caller, how: Multiplication, a: Layout, b: Layout, c: Layout | None, d: Layout, *addresses: int
 ) -> Product:
     """A question about a product has no addresses."""
-    capability = caller.thread.process.settings.gpu.capability
-    return rules.product_of(how, [a, b, c or d, d], list(addresses) or [0] * 4, capability)
+    has_fp8 = caller.thread.process.settings.gpu.architecture.has_fp8
+    return rules.product_of(how, [a, b, c or d, d], list(addresses) or [0] * 4, has_fp8)
 
 
 def _check_chosen(caller: Caller, algorithm: int, status: Status = Status.INVALID_VALUE) -> None:

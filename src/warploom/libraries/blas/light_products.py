@@ -14,7 +14,7 @@ ON_HOST, ON_DEVICE, DEVICE_VECTORS, ALPHA_VECTOR_BETA_ZERO, ALPHA_VECTOR_BETA_ON
 NO_EPILOGUE, RELU, BIAS, GELU, AUXILIARY = 1, 2, 4, 32, 128
 EPILOGUES = {NO_EPILOGUE, BIAS, RELU, RELU | BIAS, GELU, GELU | BIAS, GELU | AUXILIARY, GELU | AUXILIARY | BIAS}
 ONE_SCALE, OUTER_SCALES, LAST_SCALE_MODE = 0, 3, 5  # the second has one for each row of A, or column of B
-FP8_ALIGNMENT, FIRST_FP8_CAPABILITY = 16, 89
+FP8_ALIGNMENT = 16
 _FOR_FP8_FACTORS = "a_scale", "b_scale", "c_scale", "a_scale_mode", "b_scale_mode", "fast_accumulation"
 _FOR_FP8_RESULTS = (
     *("d_scale", "d_maximum", "auxiliary_scale", "auxiliary_maximum", "output_scale"),
@@ -36,7 +36,7 @@ def matrix_of(address: int, layout: Layout, operation: int = PLAIN) -> Matrix:
     return matrix.under(operation).batched(None if layout["batch_mode"] == POINTER_ARRAY else layout["batch_step"])
 
 
-def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int], capability: int) -> Product:
+def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int], has_fp8: bool) -> Product:
     """All of the product but alpha and beta. The layouts and addresses are those of A, B, C and D."""
     operations = how["on_a"], how["on_b"], how["on_c"], PLAIN
     (rows, depth), (b_rows, columns), *results = map(shape_of, layouts, operations)
@@ -49,7 +49,7 @@ def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int],
     _needs_kernel(how["pointer_mode"] < DEVICE_VECTORS or not how["alpha_batch_step"], "a batch shares its alphas")
     number = _number_of(how, *(each.format for each in matrices))
     if a.format in EIGHT_BIT_FLOATS:
-        _check_fp8_storage(matrices, rows, columns, depth, capability)
+        _check_fp8_storage(matrices, rows, columns, depth, has_fp8)
     elif number == I32:
         check_alignment(a, b)
     product = Product(number, rows, columns, depth, ONE, a, b, ZERO, c, d, layouts[-1]["batches"])
@@ -86,9 +86,9 @@ def _number_of(how: Multiplication, a: Format, b: Format, c: Format, d: Format) 
     return number.widened
 
 
-def _check_fp8_storage(matrices: list[Matrix], rows: int, columns: int, depth: int, capability: int) -> None:
+def _check_fp8_storage(matrices: list[Matrix], rows: int, columns: int, depth: int, has_fp8: bool) -> None:
     a, b, _, d = matrices
-    _needs_kernel(capability >= FIRST_FP8_CAPABILITY, "this GPU has no 8-bit floats")
+    _needs_kernel(has_fp8, "this GPU has no 8-bit floats")
     _needs_kernel(a.column_step == b.row_step == 1, "8-bit floats must be contiguous along the depth")
     line_bytes = (rows if d.row_step == 1 else columns) * d.format.size
     is_whole = depth % FP8_ALIGNMENT == line_bytes % FP8_ALIGNMENT == 0

@@ -37,7 +37,7 @@ def wait_for_scoreboards(op: Decoding) -> Lifted:
 @lifts("ARRIVES")
 def arrive_after_copies(op: Decoding) -> Lifted:
     op.require("LDGSTSBAR", "64")
-    if op.function.capability < 90:
+    if not op.function.architecture.has_transaction_barriers:
         return "mbarrier.arrive.sm_80.shared.b64", Sink(), address(op, 32)
     if op.word("ARVCNT", "TRANSCNT") == "arvcnt":
         return "cp.async.mbarrier.arrive.noinc.shared.b64", address(op, 32)

@@ -27,7 +27,8 @@ HALF_VECTORS = tuple(f"{kind}x{count}" for kind in ("F16", "BF16") for count in 
 
 
 def space_and_address_bits(op: Decoding, stem: str) -> tuple[str, int]:
-    space = SPACES["G" if op.opcode == "RED" and op.function.capability < 90 else op.opcode.removeprefix(stem)]
+    is_global_reduction = op.opcode == "RED" and not op.function.architecture.has_generic_reductions
+    space = SPACES["G" if is_global_reduction else op.opcode.removeprefix(stem)]
     if space in ("shared", "local"):
         return space, 32
     op.require("E")

@@ -3,6 +3,7 @@
 import operator
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import BITS, FLOATS, INTEGERS, TYPES, Type
 from warploom.lanes.values import Lanes, constant, join, split, where
 from warploom.semantics.arithmetic.formats import encoding, flushed, widened
@@ -41,12 +42,15 @@ def holds_for_each(relation: str, a: Lanes, b: Lanes, ftz: bool) -> list[Lanes]:
 
 @instruction(
     "setp.relation.combine.ftz?.type p:pred|q:pred <- a, b, c:pred",
+    Trait.COMPARE,
     relation=RELATIONS,
     combine=COMBINATIONS,
     type=COMPARABLE,
     any_nan=True,
 )
-@instruction("setp.relation.ftz?.type p:pred|q:pred <- a, b", relation=RELATIONS, type=COMPARABLE, any_nan=True)
+@instruction(
+    "setp.relation.ftz?.type p:pred|q:pred <- a, b", Trait.COMPARE, relation=RELATIONS, type=COMPARABLE, any_nan=True
+)
 def set_predicates(
     a: Lanes, b: Lanes, c: Lanes | None, relation: str, combine: str | None, ftz: bool
 ) -> tuple[Lanes, Lanes]:
@@ -73,7 +77,7 @@ def set_value(a: Lanes, b: Lanes, c: Lanes | None, relation: str, combine: str |
     return join([where(combined(answer, combine, c), true, 0) for answer in answers])
 
 
-@instruction("selp.type d <- a, b, c:pred", type=SCALARS)
+@instruction("selp.type d <- a, b, c:pred", Trait.PASSES_BITS, type=SCALARS)
 def select(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return where(c, a, b)
 

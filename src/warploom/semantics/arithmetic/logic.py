@@ -1,6 +1,7 @@
 """Bitwise logic, shifts and byte permutation."""
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.functions import intrinsic, minimum
 from warploom.lanes.types import BITS, INTEGERS
 from warploom.lanes.values import Lanes, where
@@ -90,7 +91,7 @@ def funnel_shift(a: Lanes, b: Lanes, c: Lanes, direction: str, mode: str) -> Lan
     return shifted if mode == "wrap" else where(c >= 32, a if direction == "l" else b, shifted)
 
 
-@instruction("prmt.type.mode? d <- a, b, c", type="b32", mode=" ".join(PERMUTE_MODES))
+@instruction("prmt.type.mode? d <- a, b, c", Trait.PASSES_BITS, type="b32", mode=" ".join(PERMUTE_MODES))
 def permute_bytes(a: Lanes, b: Lanes, c: Lanes, mode: str | None) -> Lanes:
     """Each nibble of c picks one of the eight bytes. Its top bit asks for that byte's sign instead."""
     if mode:

@@ -1,6 +1,7 @@
 """Integer additions with three inputs, shifted inputs and carries, and comparisons that span words."""
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import U32, Type
 from warploom.lanes.values import Lanes, split, where
 from warploom.semantics.arithmetic.carry import sum_and_carry
@@ -53,6 +54,7 @@ def shift_and_add(
 
 @instruction(
     "setp.extended.relation.combine.type p:pred, q:pred <- a, b, c:pred, lower:pred",
+    Trait.COMPARE,
     relation=ORDERINGS,
     combine=COMBINATIONS,
     type=WORDS,

@@ -1,6 +1,7 @@
 """Minima and maxima that a predicate chooses between, and those of three values."""
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.values import Lanes, where
 from warploom.semantics.arithmetic import integer, signs
 from warploom.semantics.arithmetic.formats import not_a_number
@@ -25,7 +26,7 @@ def extreme_after_step(
     return extreme(first, c, least, relu, ftz, NaN, False)
 
 
-@instruction("setp.which.type takes_a:pred, neither:pred <- a, b", which="min max", type="f64")
+@instruction("setp.which.type takes_a:pred, neither:pred <- a, b", Trait.COMPARE, which="min max", type="f64")
 def choose_extreme(a: Lanes, b: Lanes, which: str) -> tuple[Lanes, Lanes]:
     """There is no instruction for the minimum of doubles: this one tells a selection which to take."""
     wins = signs.rank(a) < signs.rank(b) if which == "min" else signs.rank(a) > signs.rank(b)

@@ -1,6 +1,7 @@
 """Floating-point steps that ptxas builds PTX's operations from, and fusions of them."""
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import F32, F64, S32, U32, Type
 from warploom.lanes.values import Lanes, join, where
 from warploom.semantics.arithmetic import convert, floating
@@ -30,6 +31,7 @@ def add_halves_into_single(a: Lanes, b: Lanes, sat: bool) -> Lanes:
 
 @instruction(
     "cvt.nan_to_top.rounding.ftz?.dtype.type d:dtype <- a",
+    Trait.PASSES_BITS,
     rounding=convert.WHOLE_ROUNDINGS,
     dtype=convert.WHOLE,
     type=convert.REALS,
@@ -38,7 +40,13 @@ def float_to_integer_marking_nan(a: Lanes, dtype: Type, rounding: str, ftz: bool
     return where(not_a_number(a), 1 << dtype.bits - 1, convert.float_to_integer(a, dtype, rounding, ftz))
 
 
-@instruction("cvt.pack.rounding.relu?.field.type d:u32 <- a, b, c:u32", rounding="rni rzi", field="u8 s8", type="f32")
+@instruction(
+    "cvt.pack.rounding.relu?.field.type d:u32 <- a, b, c:u32",
+    Trait.PASSES_BITS,
+    rounding="rni rzi",
+    field="u8 s8",
+    type="f32",
+)
 def round_and_pack(a: Lanes, b: Lanes, c: Lanes, rounding: str, relu: bool, field: Type) -> Lanes:
     wholes = [convert.float_to_integer(each, S32, rounding, False) for each in (a, b)]
     upper, lower = (where(each < 0, 0, each) if relu else each for each in wholes)
@@ -46,7 +54,10 @@ def round_and_pack(a: Lanes, b: Lanes, c: Lanes, rounding: str, relu: bool, fiel
 
 
 @instruction(
-    "cvt.rn.relu?.satfinite.dtype.type.merge d:u32 <- a, b?, c:u16", dtype=convert.BYTE_PAIRS, type="f32 f16x2"
+    "cvt.rn.relu?.satfinite.dtype.type.merge d:u32 <- a, b?, c:u16",
+    Trait.PASSES_BITS,
+    dtype=convert.BYTE_PAIRS,
+    type="f32 f16x2",
 )
 def to_byte_floats_and_merge(a: Lanes, b: Lanes | None, c: Lanes, dtype: Type, relu: bool) -> Lanes:
     """The low half of c becomes the upper half of the result."""

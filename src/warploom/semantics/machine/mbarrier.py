@@ -2,6 +2,7 @@
 
 from warploom.handlers.address import Address
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import U32, U64
 from warploom.lanes.values import Lanes, constant, join, split, where
 from warploom.semantics import mbarrier
@@ -12,6 +13,7 @@ _SM_80_EXPECTED_BIAS = 1 << 30
 
 @instruction(
     "mbarrier.action.tmask.space.b64 state:b64 <- [a], count:u32",
+    Trait.MBARRIER,
     access="atomic",
     size=8,
     action="arrive arrive_drop",
@@ -22,7 +24,9 @@ def arrive_and_list_lanes(action: str, a: Address, count: Lanes) -> Lanes:
     return mbarrier.arrive(action, False, a, count) >> 32 << 32
 
 
-@instruction("mbarrier.arrive.sm_80.space.b64 state:b64 <- [a]", access="atomic", size=8, space="shared")
+@instruction(
+    "mbarrier.arrive.sm_80.space.b64 state:b64 <- [a]", Trait.MBARRIER, access="atomic", size=8, space="shared"
+)
 def arrive_on_ampere(a: Address) -> Lanes:
     """The low word is a bias less the expected count. The high one counts up, and carries into the phase."""
 

@@ -3,6 +3,7 @@
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import Variable, when
 from warploom.lanes.functions import lanes_in
 from warploom.lanes.memory import gather, load
@@ -14,7 +15,7 @@ from warploom.semantics.movement import is_global
 from warploom.state.records import CONSTANT_BANKS
 
 
-@instruction("ldc.type d <- bank:u32, [a:banked]", access="load", type="u8 s8 u16 s16 b32 b64")
+@instruction("ldc.type d <- bank:u32, [a:banked]", Trait.LOAD, access="load", type="u8 s8 u16 s16 b32 b64")
 def load_from_bank(warp: WarpContext, bank: Lanes, a: Address, type: Type) -> Lanes:
     """Past the end of a bank it reads zero. The compiler counts on that, when it loads ahead of a bounds check."""
     extent, offset = warp.grid.banks[bank.lane(0) % CONSTANT_BANKS], a.value
@@ -31,6 +32,7 @@ def load_from_bank(warp: WarpContext, bank: Lanes, a: Address, type: Type) -> La
 
 @instruction(
     "ld.relaxed?.scope?.space?.nc?.zfill.vector?.type d:type[] <- [a], wanted:pred",
+    Trait.LOAD,
     access="load",
     scope=SCOPES,
     space="global",
@@ -43,6 +45,8 @@ def load_or_zero(a: Address, wanted: Lanes, type: Type, vector: str | None) -> l
 
 @instruction(
     "atom.relaxed.scope.operation.noftz?.vector?.type.if_global d:type[], done:pred <- [a], b:type[]",
+    Trait.ATOMIC,
+    Trait.FETCHES_OLD,
     access="atomic",
     scope=SCOPES,
     operation=atomics.OPERATIONS,
@@ -56,6 +60,8 @@ def atomic_if_global(operation: str, type: Type, a: Address, b: list[Lanes]) -> 
 
 @instruction(
     "atom.relaxed.scope.cas.type.if_global d, done:pred <- [a], b, c",
+    Trait.ATOMIC,
+    Trait.FETCHES_OLD,
     access="atomic",
     scope=SCOPES,
     type="b32 b64 b128",
@@ -66,6 +72,9 @@ def compare_and_swap_if_global(type: Type, a: Address, b: Lanes, c: Lanes) -> tu
 
 @instruction(
     "atom.relaxed?.scope?.space?.cas.spin.type stored <- [a], b, c",
+    Trait.ATOMIC,
+    Trait.FETCHES_OLD,
+    Trait.SPIN,
     access="atomic",
     scope=SCOPES,
     space="shared",

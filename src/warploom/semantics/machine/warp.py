@@ -2,6 +2,7 @@
 
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction, special_register
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import when
 from warploom.lanes.types import U32
 from warploom.lanes.values import Lanes, constant
@@ -11,7 +12,7 @@ from warploom.state.records import Event, WarpSync
 SHARED_ALLOCATION_BYTES = 128
 
 
-@instruction("bra.any <- target:label, condition:pred")
+@instruction("bra.any <- target:label, condition:pred", Trait.BRANCH)
 def branch_if_any(warp: WarpContext, target: Lanes, condition: Lanes) -> None:
     warp.leave_if(warp.where(condition) != 0, Event.BRANCH, target.lane(0), 0)
 
@@ -22,14 +23,14 @@ def _is_one_whole_team(warp: WarpContext, members: Lanes) -> Lanes:
     return (warp.where(members.unsigned != mask) == 0) & (absent == 0)
 
 
-@instruction("bar.warp.sync.exclusive <- members:b32")
+@instruction("bar.warp.sync.exclusive <- members:b32", Trait.WARP_SYNC)
 def synchronise_team(warp: WarpContext, members: Lanes) -> None:
     """Lanes with different masks go on apart, so the vote or reduction that follows needs no mask."""
     with when(~_is_one_whole_team(warp, members) & (warp.state.meeting == 0), likely=False):
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
 
 
-@instruction("bar.warp.sync.collective <- members:b32, end:label")
+@instruction("bar.warp.sync.collective <- members:b32, end:label", Trait.WARP_SYNC, Trait.STARTS_COLLECTIVE)
 def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
     """Lanes may meet from different sections. One section runs for all, and the others skip to their `end`."""
     goes_on = _is_one_whole_team(warp, members) & (warp.state.served & warp.lanes == 0)
@@ -37,7 +38,7 @@ def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.COLLECTIVE, end.lane(0))
 
 
-@instruction("endcollective")
+@instruction("endcollective", Trait.ENDS_COLLECTIVE)
 def end_collective(warp: WarpContext) -> None:
     warp.leave_if(warp.state.guests | warp.state.overtaken | warp.state.served != 0, Event.END_COLLECTIVE)
 
@@ -60,7 +61,7 @@ def take_convergence_barrier(barrier: Lanes) -> tuple[Lanes, int]:
     return barrier, 0
 
 
-@instruction("depbar <- scoreboard:u32, allowed:u32, drained:u32")
+@instruction("depbar <- scoreboard:u32, allowed:u32, drained:u32", Trait.AWAITS_SCOREBOARD)
 def wait_for_scoreboards() -> None:
     """Only takes time: until a scoreboard counts no more than `allowed`, and those in the mask `drained` none."""
 

@@ -7,6 +7,7 @@ from warploom.errors import FaultKind
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.functions import lane_numbers
 from warploom.lanes.memory import load, store
 from warploom.lanes.types import U16, U32, U64, Type
@@ -35,7 +36,7 @@ def store_lines(hosts: Sequence[Lanes], block: Lanes) -> None:
         store(host, block.pick(range(line * length, (line + 1) * length)))
 
 
-@instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32 <- a:b32", converged=True)
+@instruction("movmatrix.sync.aligned.m8n8.trans.b16 d:b32 <- a:b32", Trait.SHUFFLE, converged=True)
 def transpose_halves(a: Lanes) -> Lanes:
     return transposed(a.as_type(U16)).as_type(U32)
 
@@ -53,13 +54,17 @@ def _line_hosts(warp: WarpContext, p: Address, count: str, use: Notice) -> list[
 _MOVES: dict[str, Any] = {"converged": True, "size": LINE_BYTES, "count": "x1 x2 x4", "space": "shared shared::cta"}
 
 
-@instruction("ldmatrix.sync.aligned.m8n8.count.trans?.space?.b16 d:b32[] <- [p]", access="load", **_MOVES)
+@instruction(
+    "ldmatrix.sync.aligned.m8n8.count.trans?.space?.b16 d:b32[] <- [p]", Trait.MATRIX_ROWS, access="load", **_MOVES
+)
 def load_blocks(warp: WarpContext, p: Address, count: str, trans: bool) -> list[Lanes]:
     blocks = [load_lines(hosts, U32, LINE_BYTES // U32.size) for hosts in _line_hosts(warp, p, count, Notice.READ)]
     return [transpose_halves(block) if trans else block for block in blocks]
 
 
-@instruction("stmatrix.sync.aligned.m8n8.count.trans?.space?.b16 <- [p], r:b32[]", access="store", **_MOVES)
+@instruction(
+    "stmatrix.sync.aligned.m8n8.count.trans?.space?.b16 <- [p], r:b32[]", Trait.MATRIX_ROWS, access="store", **_MOVES
+)
 def store_blocks(warp: WarpContext, p: Address, r: list[Lanes], count: str, trans: bool) -> None:
     require_registers(r=(r, int(count[1:])))
     for hosts, block in zip(_line_hosts(warp, p, count, Notice.WRITE), r, strict=True):

@@ -7,6 +7,7 @@ from warploom.errors import UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import Variable, counted, each_lane, routine, when
 from warploom.lanes.functions import minimum
 from warploom.lanes.memory import load, on_stack, store, update_atomically
@@ -132,8 +133,8 @@ _STORE = (
 )
 
 
-@instruction(_LOAD.format("mode?", ""), mode="tile", **_INWARD)
-@instruction(_LOAD.format("mode", "offsets:u16[], "), mode="im2col", **_INWARD)
+@instruction(_LOAD.format("mode?", ""), Trait.COPY, mode="tile", **_INWARD)
+@instruction(_LOAD.format("mode", "offsets:u16[], "), Trait.COPY, mode="im2col", **_INWARD)
 def load_box(
     warp: WarpContext,
     tile: Address,
@@ -158,8 +159,10 @@ def load_box(
             complete_bytes(signal, lane, size.to(U32))
 
 
-@instruction(f"cp.async.bulk.{_STORE}", access="store", **_OUTWARD)
-@instruction(f"cp.reduce.async.bulk.operation.{_STORE}", access="atomic", operation=" ".join(_REDUCIBLE), **_OUTWARD)
+@instruction(f"cp.async.bulk.{_STORE}", Trait.COPY, access="store", **_OUTWARD)
+@instruction(
+    f"cp.reduce.async.bulk.operation.{_STORE}", Trait.COPY, access="atomic", operation=" ".join(_REDUCIBLE), **_OUTWARD
+)
 def store_box(
     warp: WarpContext,
     map: Address,

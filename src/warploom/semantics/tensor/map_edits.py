@@ -6,6 +6,7 @@ from warploom.errors import UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import each_lane
 from warploom.lanes.functions import trailing_zeros
 from warploom.lanes.memory import copy_bytes, load, store
@@ -45,10 +46,12 @@ _EDIT: dict[str, Any] = {"access": "atomic", "size": 4, "space": "global shared:
 _REPLACE = "tensormap.replace.tile.field.space?.b1024.type <- [map]"
 
 
-@instruction(f"{_REPLACE}, value", field="global_address", type="b64", **_EDIT)
-@instruction(f"{_REPLACE}, value", field=f"{' '.join(_CODES)} elemtype swizzle_mode", type="b32", **_EDIT)
-@instruction(f"{_REPLACE}, axis:const, value", field="global_stride", type="b64", **_EDIT)
-@instruction(f"{_REPLACE}, axis:const, value", field=" ".join(_COUNTS), type="b32", **_EDIT)
+@instruction(f"{_REPLACE}, value", Trait.EDITS_TENSOR_MAP, field="global_address", type="b64", **_EDIT)
+@instruction(
+    f"{_REPLACE}, value", Trait.EDITS_TENSOR_MAP, field=f"{' '.join(_CODES)} elemtype swizzle_mode", type="b32", **_EDIT
+)
+@instruction(f"{_REPLACE}, axis:const, value", Trait.EDITS_TENSOR_MAP, field="global_stride", type="b64", **_EDIT)
+@instruction(f"{_REPLACE}, axis:const, value", Trait.EDITS_TENSOR_MAP, field=" ".join(_COUNTS), type="b32", **_EDIT)
 def replace_field(warp: WarpContext, map: Address, field: str, axis: int | None, value: Lanes) -> None:
     for lane in each_lane(warp.lanes):
         host = map.span(lane, MAP_BYTES, U32.size, writes=True)
@@ -60,6 +63,7 @@ def replace_field(warp: WarpContext, map: Address, field: str, axis: int | None,
 @instruction(
     "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.scope.sync.aligned"
     " <- [target:global], [source:shared], size:const",
+    Trait.EDITS_TENSOR_MAP,
     access="store",
     size=4,
     converged=True,

@@ -5,6 +5,7 @@ from typing import Any
 
 from warploom.errors import UnsupportedError
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import F16, F32, F64, S8, TYPES, U16, U32, Type
 from warploom.lanes.values import Lanes, constant, join, split
 from warploom.semantics.arithmetic import floating, half
@@ -86,6 +87,7 @@ def _checked(product: Product, a: Registers, b: Registers, c: Registers, kept: R
 @instruction(
     "mma.sparsity?.sync.aligned.shape.row.col.satfinite?.dtype.atype.btype.ctype.operation?.popc?"
     " d:b32[] <- a:b32[], b:b32[], c:b32[], e:b32?, selector:const?",
+    Trait.MATRIX_PRODUCT,
     converged=True,
     sparsity=SPARSITY,
     shape=_SHAPES,
@@ -118,6 +120,7 @@ def multiply_matrices(
 
 @instruction(
     "mma.sync.aligned.shape.row.col.rounding?.f64.f64.f64.f64 d:f64[] <- a:f64[], b:f64[], c:f64[]",
+    Trait.MATRIX_PRODUCT,
     converged=True,
     shape="m8n8k4 m16n8k4 m16n8k8 m16n8k16",
     rounding=floating.ROUNDINGS,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.types import F16, F32, U32, Type
 from warploom.lanes.values import Lanes, concatenate, join, split
 from warploom.semantics.arithmetic.formats import with_hardware_nan
@@ -41,6 +42,7 @@ def _reader(registers: list[Lanes], type: Type, layout: Layout) -> Callable[[lis
 
 @instruction(
     "mma.sync.aligned.m8n8k4.alayout.blayout.dtype.f16.f16.ctype d:b32[] <- a:b32[], b:b32[], c:b32[]",
+    Trait.MATRIX_PRODUCT,
     converged=True,
     alayout=LAYOUTS,
     blayout=LAYOUTS,

@@ -3,6 +3,7 @@
 from warploom.errors import FaultKind, UnsupportedError
 from warploom.handlers.context import WarpContext, post_event
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.handlers.watching import announce
 from warploom.lanes.control import Variable, counted, give, routine, when
 from warploom.lanes.functions import reduce
@@ -83,9 +84,13 @@ _HEAD = "wgmma.mma_async{}.sync.aligned.shape.satfinite?.dtype.atype.btype.opera
 _TAIL = "keep:pred, a_scale:const?, b_scale:const?, first_transposed:const?, last_transposed:const?"
 
 
-@instruction(f"{_HEAD.format('')}, {_TAIL}", converged=True, shape=_SHAPES, **TYPE_CHOICES)
+@instruction(
+    f"{_HEAD.format('')}, {_TAIL}", Trait.MATRIX_PRODUCT, Trait.WARPGROUP, converged=True, shape=_SHAPES, **TYPE_CHOICES
+)
 @instruction(
     f"{_HEAD.format('.sparsity')}, e:b32, selector:const, {_TAIL}",
+    Trait.MATRIX_PRODUCT,
+    Trait.WARPGROUP,
     converged=True,
     sparsity=SPARSITY,
     shape=_SHAPES,
@@ -144,18 +149,20 @@ def multiply_in_warpgroup(
     return sums.take(len(d))
 
 
-@instruction("wgmma.fence.sync.aligned")
+@instruction("wgmma.fence.sync.aligned", Trait.WARPGROUP)
 def arrive(warp: WarpContext) -> None:
     warp.state.group_products += 1
 
 
-@instruction("wgmma.commit_group.sync.aligned")
+@instruction("wgmma.commit_group.sync.aligned", Trait.WARPGROUP)
 def order_products() -> None:
     """Products are complete at once."""
 
 
-@instruction("wgmma.wait_arrivals.sync.aligned", converged=True)  # machine code only: with the fence, a barrier
-@instruction("wgmma.wait_group.sync.aligned <- pending:const", converged=True)
+@instruction(
+    "wgmma.wait_arrivals.sync.aligned", Trait.WARPGROUP, Trait.WAITS, converged=True
+)  # machine code only: with the fence, a barrier
+@instruction("wgmma.wait_group.sync.aligned <- pending:const", Trait.WARPGROUP, Trait.WAITS, converged=True)
 def wait_for_products(warp: WarpContext) -> None:
     """On hardware the four warps read shared memory together, so programs let one of them release it for all."""
     state, grid = warp.state, warp.grid

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from warploom.errors import FaultKind, UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.handlers.watching import announce
 from warploom.lanes.functions import lane_numbers, trailing_zeros
 from warploom.lanes.types import F16, F32, F64, TYPES, U8, U64, Type
@@ -112,9 +113,13 @@ _LOAD = "wmma.load.matrix.sync.aligned?.layout.shape.space?.element r:{}[] <- [p
 _STORE = "wmma.store.d.sync.aligned?.layout.shape.space?.element <- [p], r:{}[], stride:u32?"
 
 
-@instruction(_LOAD.format("b32"), access="load", matrix="a b", shape=_SHAPES, element=_FACTORS, **_TRANSFER)
-@instruction(_LOAD.format("b32"), access="load", matrix="c", shape=_SHAPES, element=SUMS, **_TRANSFER)
-@instruction(_LOAD.format("b64"), access="load", matrix="a b c", shape="m8n8k4", element="f64", **_TRANSFER)
+@instruction(
+    _LOAD.format("b32"), Trait.FRAGMENT, access="load", matrix="a b", shape=_SHAPES, element=_FACTORS, **_TRANSFER
+)
+@instruction(_LOAD.format("b32"), Trait.FRAGMENT, access="load", matrix="c", shape=_SHAPES, element=SUMS, **_TRANSFER)
+@instruction(
+    _LOAD.format("b64"), Trait.FRAGMENT, access="load", matrix="a b c", shape="m8n8k4", element="f64", **_TRANSFER
+)
 def load_fragment(
     p: Address, stride: Lanes | None, matrix: str, layout: str, shape: str, element: Element
 ) -> list[Lanes]:
@@ -125,8 +130,8 @@ def load_fragment(
     return registers * (_HALF_REGISTERS // len(registers)) if element == F16 and matrix != "c" else registers
 
 
-@instruction(_STORE.format("b32"), access="store", shape=_SHAPES, element=SUMS, **_TRANSFER)
-@instruction(_STORE.format("b64"), access="store", shape="m8n8k4", element="f64", **_TRANSFER)
+@instruction(_STORE.format("b32"), Trait.FRAGMENT, access="store", shape=_SHAPES, element=SUMS, **_TRANSFER)
+@instruction(_STORE.format("b64"), Trait.FRAGMENT, access="store", shape="m8n8k4", element="f64", **_TRANSFER)
 def store_fragment(p: Address, r: list[Lanes], stride: Lanes | None, layout: str, shape: str, element: Type) -> None:
     fragment, per_block = _fragment("d", shape, element.name), 1 if element == F16 else 2
     require_registers(r=(r, per_block * len(fragment.blocks)))
@@ -162,7 +167,12 @@ _HEAD, _OPERANDS = "wmma.mma.sync.aligned?.alayout.blayout.shape", "d:{0}[] <- a
 
 
 @instruction(
-    f"{_HEAD}.dtype.ctype {_OPERANDS.format('b32')}", shape=_SHAPES, dtype="f16 f32", ctype="f16 f32", **_PRODUCT
+    f"{_HEAD}.dtype.ctype {_OPERANDS.format('b32')}",
+    Trait.MATRIX_PRODUCT,
+    shape=_SHAPES,
+    dtype="f16 f32",
+    ctype="f16 f32",
+    **_PRODUCT,
 )
 def multiply_halves(
     a: list[Lanes], b: list[Lanes], c: list[Lanes], shape: str, dtype: Type, ctype: Type
@@ -180,6 +190,7 @@ def multiply_halves(
 
 @instruction(
     f"{_HEAD}.operation?.popc?.dtype.atype.btype.ctype.satfinite? {_OPERANDS.format('b32')}",
+    Trait.MATRIX_PRODUCT,
     shape=_SHAPES,
     operation=BIT_OPERATIONS,
     dtype="f32 s32",
@@ -203,7 +214,11 @@ def multiply_fragments(
 
 
 @instruction(
-    f"{_HEAD}.rounding?.f64.f64.f64.f64 {_OPERANDS.format('f64')}", shape="m8n8k4", rounding=ROUNDINGS, **_PRODUCT
+    f"{_HEAD}.rounding?.f64.f64.f64.f64 {_OPERANDS.format('f64')}",
+    Trait.MATRIX_PRODUCT,
+    shape="m8n8k4",
+    rounding=ROUNDINGS,
+    **_PRODUCT,
 )
 def multiply_doubles(a: list[Lanes], b: list[Lanes], c: list[Lanes], shape: str, rounding: str | None) -> list[Lanes]:
     return _multiply([a, b, c], shape, (F64, F64, F64), rounding or "rn")

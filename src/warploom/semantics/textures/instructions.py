@@ -11,6 +11,7 @@ from warploom.errors import FaultKind, UnsupportedError
 from warploom.handlers.address import Address
 from warploom.handlers.context import WarpContext
 from warploom.handlers.definitions import instruction
+from warploom.handlers.traits import Trait
 from warploom.lanes.control import Variable, when
 from warploom.lanes.functions import ballot, clamp, minimum, trailing_zeros
 from warploom.lanes.memory import load, on_stack
@@ -85,8 +86,8 @@ _RESULTS: dict[str, Any] = {"access": "load", "vector": "v2 v4", "type": "u32 s3
 _SAMPLED: dict[str, Any] = {"geometry": " ".join(AXES), "ctype": "f32", **_RESULTS}
 
 
-@instruction(f"tex.base?.{_TEX}, {_TAIL}", **_SAMPLED)
-@instruction(f"tex.level.{_TEX}, lod:f32, {_TAIL}", **_SAMPLED)
+@instruction(f"tex.base?.{_TEX}, {_TAIL}", Trait.TEXTURE, **_SAMPLED)
+@instruction(f"tex.level.{_TEX}, lod:f32, {_TAIL}", Trait.TEXTURE, **_SAMPLED)
 def sample(
     warp: WarpContext,
     a: Lanes,
@@ -103,7 +104,7 @@ def sample(
     return results.as_type(type, machine)
 
 
-@instruction(f"tex.grad.{_TEX}, along_x:f32[], along_y:f32[], {_TAIL}", **_SAMPLED)
+@instruction(f"tex.grad.{_TEX}, along_x:f32[], along_y:f32[], {_TAIL}", Trait.TEXTURE, **_SAMPLED)
 def sample_with_gradients(
     warp: WarpContext,
     a: Lanes,
@@ -130,8 +131,10 @@ def sample_with_gradients(
     return results.as_type(type, machine)
 
 
-@instruction(f"tex.base?.{_TEX}, {_TAIL}", geometry="1d 2d 3d a1d a2d 2dms a2dms", ctype="s32", **_RESULTS)
-@instruction(f"tex.level.{_TEX}, lod:s32, {_TAIL}", geometry="1d 2d 3d a1d a2d", ctype="s32", **_RESULTS)
+@instruction(
+    f"tex.base?.{_TEX}, {_TAIL}", Trait.TEXTURE, geometry="1d 2d 3d a1d a2d 2dms a2dms", ctype="s32", **_RESULTS
+)
+@instruction(f"tex.level.{_TEX}, lod:s32, {_TAIL}", Trait.TEXTURE, geometry="1d 2d 3d a1d a2d", ctype="s32", **_RESULTS)
 def fetch_by_index(
     warp: WarpContext,
     a: Lanes,
@@ -167,6 +170,7 @@ def fetch_by_index(
 
 @instruction(
     f"tld4.component.{_TEX}, {_TAIL}",
+    Trait.TEXTURE,
     component=" ".join(COMPONENTS),
     geometry="2d a2d cube acube",
     ctype="f32",
@@ -194,8 +198,8 @@ _QUERIES: dict[str, Any] = {"access": "load", "axis": "width height depth", "typ
 
 
 @instruction("suq.axis.type d <- [a:u64]", **_QUERIES)
-@instruction("txq.axis.type d <- [a:u64]", **_QUERIES)
-@instruction("txq.level.axis.type d <- [a:u64], lod:u32", **_QUERIES)
+@instruction("txq.axis.type d <- [a:u64]", Trait.TEXTURE, **_QUERIES)
+@instruction("txq.level.axis.type d <- [a:u64], lod:u32", Trait.TEXTURE, **_QUERIES)
 def query_size(warp: WarpContext, a: Lanes, lod: Lanes | None, axis: str) -> Lanes:
     index, level = _QUERIES["axis"].split().index(axis), constant(0, U32) if lod is None else lod
     result = Variable(constant(0, U32).spread())

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from warploom.arch.architecture import Pipe
 from warploom.gpus import Gpu
 from warploom.native.records import layout
 from warploom.timing.counters.records import METRICS, Counters, OpCounts
 from warploom.timing.decode.decoding import Decoded
-from warploom.timing.decode.ops import OpKind, Pipe
+from warploom.timing.decode.ops import OpKind
 from warploom.timing.pools import Table
 
 _OP_COUNTS = list(layout(OpCounts).fields)

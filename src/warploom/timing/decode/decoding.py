@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warploom.arch.architecture import Pipe
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
-from warploom.engine.registers import rows_of
 from warploom.gpus import Gpu
+from warploom.handlers.traits import BARRIERS, Trait
 from warploom.native.records import Array
 from warploom.program.instruction import Schedule
 from warploom.program.operands import Constant, Immediate, Register, RegisterFile
 from warploom.state.addresses import PARAMETER_BANK, VARIABLE_BANK
 from warploom.state.records import ROW_BYTES
 from warploom.timing.decode.behaviour import Fields, behaviour_of, must_be_on_time
-from warploom.timing.decode.ops import OpFlags, OpKind, Pipe, Space, TimedOp, constant_line
+from warploom.timing.decode.ops import OpFlags, OpKind, Space, TimedOp, constant_line
 from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QUEUES, GROUP_RING, PENDING_BULK_STORES
 
 COUNTERS = 6
@@ -53,7 +54,7 @@ def _immediates(operation: Operation) -> list[int]:
 
 def _commit_products(operations: list[Operation], table: list[Fields]) -> None:
     """In machine code the last of a series of wgmma closes their group, unless an instruction of its own does."""
-    series = [fields for each, fields in zip(operations, table, strict=True) if each.instruction.opcode == "wgmma"]
+    series = [fields for each, fields in zip(operations, table, strict=True) if each.has(Trait.WARPGROUP)]
     for fields, following in pairwise([*series, {}]):
         goes_on = following.get("kind") == OpKind.ASYNC_PRODUCT or following.get("flags", 0) & OpFlags.COMMITS
         if fields.get("kind") == OpKind.ASYNC_PRODUCT and not goes_on:
@@ -77,7 +78,7 @@ def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_
         )
         mask, follows_added = schedule.wait_mask | follows_added << _SPARE_COUNTER, added
         fields["stall"] = fields["slots"] and max(schedule.stall_cycles, 1 + schedule.yields)
-        if operation.instruction.opcode == "depbar":
+        if operation.has(Trait.AWAITS_SCOREBOARD):
             counter, allowed, drained = _immediates(operation)
             mask |= drained | (allowed == 0) << counter
             if counter in group_counters:
@@ -99,23 +100,25 @@ def _row_bits(registers: Iterable[Register]) -> int:
     """Predicates and uniform registers are few, and share the rows that code uses least."""
     bits = 0
     for register in registers:
-        for row in range(register.number or 0, (register.number or 0) + rows_of(register)):
+        for row in range(register.number or 0, (register.number or 0) + register.rows):
             bits |= 1 << (row % 63 if register.file is RegisterFile.DATA else 62 - row % 8)
     return bits
 
 
 def _is_low_row(register: Register) -> bool:
-    return register.file is RegisterFile.DATA and (register.number or 0) + rows_of(register) < 63
+    return register.file is RegisterFile.DATA and (register.number or 0) + register.rows < 63
 
 
 def _bank_reads(operation: Operation, before: Operation) -> Fields:
     def rows(each: Operation) -> set[int]:
         registers = (register for register in each.reads if register.file is RegisterFile.DATA)
-        return {(register.number or 0) + row for register in registers for row in range(rows_of(register))}
+        return {(register.number or 0) + row for register in registers for row in range(register.rows)}
 
     kept = before.instruction.schedule.reuse_mask.bit_count() if before.instruction.schedule else 0
     read = rows(operation)
-    reused = sorted(read & rows(before))[: kept * max(map(rows_of, operation.reads), default=1)] if kept else []
+    reused = (
+        sorted(read & rows(before))[: kept * max((each.rows for each in operation.reads), default=1)] if kept else []
+    )
     odd_reads, odd_reused = sum(row & 1 for row in read), sum(row & 1 for row in reused)
     even = {"even_reads": len(read) - odd_reads, "even_reused": len(reused) - odd_reused}
     return even | {"odd_reads": odd_reads, "odd_reused": odd_reused}
@@ -130,9 +133,9 @@ def _particulars(operation: Operation, fields: Fields) -> None:
             name = "indexed_line" if fields.get("kind") == OpKind.CONSTANT_LOAD else "constant_line"
             fields[name] = constant_line(slot.content.bank, slot.content.offset)
     if fields.get("space") == Space.CONSTANT:
-        in_ptx = PARAMETER_BANK if "param" in operation.instruction.modifiers else VARIABLE_BANK
+        in_ptx = PARAMETER_BANK if operation.access and operation.access.space == "param" else VARIABLE_BANK
         fields["indexed_line"] = constant_line(next(iter(_immediates(operation)), in_ptx), 0)
-    if "wait_group" in operation.instruction.modifiers:
+    if operation.has(Trait.AWAITS_GROUPS) and not operation.has(Trait.COMMITS_GROUP):
         fields["width"] = min(_immediates(operation)[0], GROUP_RING)
 
 
@@ -154,9 +157,9 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     table, on_time = [], []
     for pc, operation in enumerate(operations):
         instruction = operation.instruction
-        key = operation.form, instruction.implicit, instruction.schedule and instruction.schedule.mnemonic
+        key = operation.form, instruction.implicit, instruction.mnemonic
         if (behaviour := known.get(key)) is None:
-            behaviour = known[key] = behaviour_of(gpu, operation), must_be_on_time(operation)
+            behaviour = known[key] = behaviour_of(gpu, kernel.architecture, operation), must_be_on_time(operation)
         table.append(fields := dict(behaviour[0]))
         on_time.append(behaviour[1])
         _particulars(operation, fields)
@@ -198,5 +201,5 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
         columns[name] = [fields.get(name, 0) for fields in table]
     uses_groups = any("queue" in fields for fields in table)
     tag_count = first_group_tag + uses_groups * GROUP_QUEUES * GROUP_RING
-    at_barrier = np.array([each.instruction.opcode in ("bar", "barrier") for each in operations])
+    at_barrier = np.array([each.has(*BARRIERS) for each in operations])
     return Decoded(ops, Array.holding(int, np.array(lists, np.int64)), first_group_tag, tag_count, at_barrier)

@@ -8,25 +8,6 @@ CONSTANT_LINE_BITS = 6
 BANK_LINE_BITS = 10  # a constant bank has this many bits of lines
 
 
-class Pipe(IntEnum):
-    NONE = 0
-    FP32 = 1
-    ALU = 2
-    IMAD = 3
-    FP16 = 4
-    FP64 = 5
-    SPECIAL = 6
-    UNIFORM = 7
-    REDUCE = 8
-    TENSOR = 9
-    LOAD_STORE = 10
-    CONSTANT = 11
-    SPECIAL_REGISTER = 12
-
-
-PIPE_COUNT = len(Pipe)
-
-
 class OpKind(IntEnum):
     COMPUTE = 0  # and branches and barriers, which the engine reports
     MEMORY = 1

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from warploom.engine.operations import Operation
-from warploom.engine.registers import rows_of
+from warploom.handlers.traits import Trait
 from warploom.program.operands import Register, RegisterFile
 from warploom.timing.decode.behaviour import Fields
 from warploom.timing.decode.ops import OpFlags, OpKind, Space
@@ -42,13 +42,13 @@ class Step:
     @property
     def ends_stretch(self) -> bool:
         if self.fields.get("kind") in (OpKind.MEMORY, OpKind.SHUFFLE):
-            return self.has(_ORDERED) or "volatile" in self.operation.instruction.modifiers
+            return self.has(_ORDERED) or self.operation.has(Trait.VOLATILE)
         return self.operation.form.has_effects and not self.writes
 
 
 def _may_pass(load: Step, stored_spaces: set[int]) -> bool:
     space = load.fields["space"]
-    if "nc" in load.operation.instruction.modifiers or space == Space.CONSTANT:
+    if load.operation.has(Trait.READ_ONLY) or space == Space.CONSTANT:
         return True
     return not (stored_spaces if space == Space.GENERIC else stored_spaces & {space, Space.GENERIC})
 
@@ -75,7 +75,7 @@ def _moved_waits(steps: list[Step]) -> Iterator[tuple[int, int]]:
     """The place of each load that is used before the last one hoisted beside it, and the place after that one."""
     for batch in _batches(steps):
         for index, place in enumerate(batch):
-            words = sum(map(rows_of, steps[place].operation.writes))
+            words = sum(each.rows for each in steps[place].operation.writes)
             end = batch[min(len(batch), index + max(1, _HOISTED_WORDS // words)) - 1] + 1
             results = set(steps[place].writes)
             if end < len(steps) and any(not results.isdisjoint(each.reads) for each in steps[place + 1 : end]):

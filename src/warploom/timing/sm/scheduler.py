@@ -7,10 +7,11 @@ in which the warp could issue, its rank under the policy, and its warp slot. The
 from enum import IntEnum
 from typing import Annotated
 
+from warploom.arch.architecture import PIPE_COUNT, Pipe
 from warploom.native.functions import native
 from warploom.native.intrinsics import call
 from warploom.native.records import Array, Record, i32
-from warploom.timing.decode.ops import PIPE_COUNT, Pipe, TimedOp
+from warploom.timing.decode.ops import TimedOp
 from warploom.timing.policy_files import compile_policy
 from warploom.timing.sm.fetch import UniformCache
 from warploom.timing.units import NEVER
