@@ -1,8 +1,12 @@
 """Checks that each access is inside live memory that has been written, and hands it to the race detector."""
 
-from warploom.check.clocks import next_tick, sync_lanes
-from warploom.check.dense import pass_rows
-from warploom.check.races import note_reads, note_writes
+from warploom.check.memory.validity import check_bytes, is_written, mark_written
+from warploom.check.races.coalesced import pass_rows
+from warploom.check.races.detector import note_reads, note_writes
+from warploom.check.races.release_acquire import before_observing, fence, release
+from warploom.check.races.sectors import note_sectors, use_cells
+from warploom.check.races.uncoalesced import pass_reads, pass_writes
+from warploom.check.races.vector_clocks import next_tick, sync_lanes
 from warploom.check.records import (
     ASYNCHRONOUS,
     CELL_BYTES,
@@ -19,11 +23,7 @@ from warploom.check.records import (
     WarpState,
     stack_states,
 )
-from warploom.check.releases import before_observing, fence, release
 from warploom.check.reports import report
-from warploom.check.scattered import pass_reads, pass_writes
-from warploom.check.sectors import note_sectors, use_cells
-from warploom.check.states import check_bytes, is_written, mark_written
 from warploom.engine.blocks import Words
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS
 from warploom.native.functions import native

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple, cast
 
-from warploom.check.memory import BadFree, CheckedMemory, distance
+from warploom.check.analysis.instrumentation import Sites
+from warploom.check.locations import Sides
+from warploom.check.memory.allocator import BadFree, CheckedMemory, distance
 from warploom.check.records import ASYNCHRONOUS, LANE_SHIFT, Checker, Instance, Problem, Scope
-from warploom.check.sides import Sides
-from warploom.check.sites import Sites
 from warploom.engine.faults import WarpFault, where_in_memory
 from warploom.engine.launch import Launch
 from warploom.errors import FaultKind, KernelFault

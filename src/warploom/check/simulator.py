@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from warploom.check.analysis.instrumentation import Sites
 from warploom.check.explaining import Explainer
-from warploom.check.memory import CELL_STRIDE, CheckedMemory, shadow
+from warploom.check.memory.allocator import CELL_STRIDE, CheckedMemory, shadow
+from warploom.check.races.release_acquire import FAR_OBJECT_ENTRIES
 from warploom.check.records import FAR_OBJECTS, FAR_SLOTS, NEAR_OBJECTS, REPORT_SLOTS, TICK_LIMIT, Checker, Report, Site
-from warploom.check.releases import FAR_OBJECT_ENTRIES
-from warploom.check.sites import Sites
-from warploom.check.undefined.plan import Follower
+from warploom.check.undefined.rules import Follower
 from warploom.check.watcher import BARRIER_CLOCKS, BLOCK_STATE_BYTES, WARP_CLOCKS, WARP_STATE_BYTES, step, watch
 from warploom.engine.calls import STACK_POINTER, frame_of
 from warploom.engine.launch import Launch

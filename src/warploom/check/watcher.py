@@ -1,7 +1,7 @@
 """The checker's entry point. It hears notices, and stands in for the handlers of instructions that give order."""
 
 from warploom.check.accesses import check_access, note_supplied
-from warploom.check.barriers import (
+from warploom.check.races.barriers import (
     arrive,
     await_products,
     check_members,
@@ -12,8 +12,9 @@ from warploom.check.barriers import (
     pass_cluster_barrier,
     reach_barrier,
 )
-from warploom.check.clocks import next_tick, sync_lanes, take_ticks
-from warploom.check.quiet import is_quiet
+from warploom.check.races.race_free_loads import is_quiet
+from warploom.check.races.release_acquire import acquire_what_was_seen, fence, observe_far
+from warploom.check.races.vector_clocks import next_tick, sync_lanes, take_ticks
 from warploom.check.records import (
     COPY_GROUPS,
     TICK_SHIFT,
@@ -32,7 +33,6 @@ from warploom.check.records import (
     own_state,
     state_of,
 )
-from warploom.check.releases import acquire_what_was_seen, fence, observe_far
 from warploom.check.reports import report
 from warploom.check.undefined.starting import start_following
 from warploom.engine.blocks import Words

@@ -6,7 +6,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Literal
 
-from warploom.debug.points import Breakpoint, Index, Watchpoint, index_of
+from warploom.debug.breakpoints import Breakpoint, Index, Watchpoint, index_of
 from warploom.debug.stop import Stop
 from warploom.errors import InputError
 from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from warploom.debug.breakpoints import Breakpoint, Watchpoint, block_index
 from warploom.debug.debugger import Debugger
-from warploom.debug.points import Breakpoint, Watchpoint, block_index
 from warploom.debug.stop import Reason, Stop
 from warploom.engine.blocks import Words
 from warploom.engine.divergence import fail

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from warploom.debug.points import Index, block_index, index_of, thread_number
+from warploom.debug.breakpoints import Index, block_index, index_of, thread_number
 from warploom.debug.registers import has_its_value, lane_values, named_registers
 from warploom.engine.blocks import warp_of
 from warploom.engine.launch import Launch

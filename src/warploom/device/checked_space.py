@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from warploom.check.memory import CheckedMemory, CheckedServices, shadow
+from warploom.check.memory.allocator import CheckedMemory, CheckedServices, shadow
 from warploom.check.records import Byte
 from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError

@@ -1,6 +1,6 @@
 """The order that barriers give, and their misuse."""
 
-from warploom.check.clocks import join, learn, publish, sync_lanes
+from warploom.check.races.vector_clocks import join, learn, publish, sync_lanes
 from warploom.check.records import Checker, Numbers, Problem, Role, Site, WarpState, own_block, state_of
 from warploom.check.reports import report
 from warploom.engine.barriers import cluster_has_arrived

@@ -3,8 +3,8 @@
 import struct
 from functools import cached_property
 
-from warploom.check.instructions import GLOBAL_SPACES, Row, operand_registers, rows_in, spaces
-from warploom.check.memory import CheckedMemory, shadow
+from warploom.check.analysis.instructions import GLOBAL_SPACES, Row, operand_registers, rows_in, spaces
+from warploom.check.memory.allocator import CheckedMemory, shadow
 from warploom.engine.flow_graph import Facts
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation

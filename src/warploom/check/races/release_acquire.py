@@ -5,7 +5,7 @@ within the cluster acquires that at once, as machine code has no fence to show t
 it, until a fence acquires it.
 """
 
-from warploom.check.clocks import ENTRY_BYTES, acquired_part, far_slot, join, learn, publish, seen_part
+from warploom.check.races.vector_clocks import ENTRY_BYTES, acquired_part, far_slot, join, learn, publish, seen_part
 from warploom.check.records import FAR_OBJECTS, FAR_SLOTS, NEAR_OBJECTS, Checker, Numbers, Scope, Site, WarpState
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS
 from warploom.native.functions import native

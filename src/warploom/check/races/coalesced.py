@@ -1,7 +1,8 @@
 """A quick pass over a whole warp's adjacent words, a row at a time. Loops of a fixed length become a few vectors."""
 
-from warploom.check.horizon import Horizon, horizon_of, is_settled
-from warploom.check.races import all_precede, store_all_early
+from warploom.check.races.detector import all_precede, store_all_early
+from warploom.check.races.epoch_bounds import Horizon, horizon_of, is_settled
+from warploom.check.races.sectors import has_cells, note_sectors, stamps_from, use_cells
 from warploom.check.records import (
     ALL_WRITTEN,
     CELL_BYTES,
@@ -14,7 +15,6 @@ from warploom.check.records import (
     Site,
     WarpState,
 )
-from warploom.check.sectors import has_cells, note_sectors, stamps_from, use_cells
 from warploom.memory.layout import ARENA_BASE
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, fill_bytes, prefetch, view

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from warploom.check.instructions import SHARED_SPACES, only_loads, spaces
+from warploom.check.analysis.instructions import SHARED_SPACES, only_loads, spaces
 from warploom.engine.flow_graph import Facts
 from warploom.engine.operations import Operation
 from warploom.engine.paths import KernelFlow

@@ -4,7 +4,8 @@ Their cells are gathered into a row, to be tested as vectors. `run` has found th
 lane 0's. Each lane's size is a power of two. Both passes give the lanes that are left.
 """
 
-from warploom.check.horizon import Horizon, for_all_lanes, for_all_warps, horizon_of, is_settled
+from warploom.check.races.epoch_bounds import Horizon, for_all_lanes, for_all_warps, horizon_of, is_settled
+from warploom.check.races.sectors import use_cells
 from warploom.check.records import (
     ALL_WRITTEN,
     CELL_BYTES,
@@ -20,7 +21,6 @@ from warploom.check.records import (
     Site,
     WarpState,
 )
-from warploom.check.sectors import use_cells
 from warploom.engine.blocks import Words
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, lowest_bit, prefetch, view

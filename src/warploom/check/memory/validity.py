@@ -1,9 +1,9 @@
 """Whether the bytes of an access are in live memory, and have been written."""
 
-from warploom.check.clocks import cluster_name, tick_of
+from warploom.check.races.sectors import use_cells
+from warploom.check.races.vector_clocks import cluster_name, tick_of
 from warploom.check.records import ALL_WRITTEN, Byte, Bytes, Checker, Problem, Run, Site, WarpState
 from warploom.check.reports import report
-from warploom.check.sectors import use_cells
 from warploom.engine.blocks import Words
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view

@@ -5,8 +5,8 @@ another thread, so that whichever thread writes next is not alone in both. A run
 in loops that vectorise; only one that fails is looked at granule by granule.
 """
 
-from warploom.check.clocks import cluster_name, how_seen, is_ordered, precedes_warp, tick_of, warp_number
-from warploom.check.horizon import for_all_lanes, horizon_of, is_settled
+from warploom.check.races.epoch_bounds import for_all_lanes, horizon_of, is_settled
+from warploom.check.races.vector_clocks import cluster_name, how_seen, is_ordered, precedes_warp, tick_of, warp_number
 from warploom.check.records import (
     ALL_WRITTEN,
     ASYNCHRONOUS,

@@ -4,9 +4,9 @@ A sector has two stamps, of its last write and its last read, which stand for al
 happens in a line, or something may be a race, the line's stamps are spread out into cells for the rest of the launch.
 """
 
-from warploom.check.clocks import precedes_warp
-from warploom.check.horizon import for_all_lanes, horizon_of, is_settled
-from warploom.check.races import stamp_all, store_all_early
+from warploom.check.races.detector import stamp_all, store_all_early
+from warploom.check.races.epoch_bounds import for_all_lanes, horizon_of, is_settled
+from warploom.check.races.vector_clocks import precedes_warp
 from warploom.check.records import (
     CELL_BYTES,
     LANE_SHIFT,

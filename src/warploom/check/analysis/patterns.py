@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warploom.check.instructions import Row, is_watched, role_of, rows_in, spaces
+from warploom.check.analysis.instructions import Row, is_watched, role_of, rows_in, spaces
 from warploom.check.records import Role
 from warploom.engine.operations import Operation
 from warploom.handlers.traits import Trait

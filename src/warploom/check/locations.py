@@ -3,9 +3,9 @@
 from typing import cast
 
 from warploom.binary.demangle import demangle
-from warploom.check.clocks import tick_of, warp_number
+from warploom.check.analysis.instrumentation import Sites
+from warploom.check.races.vector_clocks import tick_of, warp_number
 from warploom.check.records import LANE_SHIFT, TICKS_PER_OWNER, Checker, own_state
-from warploom.check.sites import Sites
 from warploom.engine.launch import Launch
 from warploom.engine.operations import location
 from warploom.program.module import Dim3

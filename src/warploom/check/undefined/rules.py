@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from warploom.check import instructions
-from warploom.check.idioms import Idioms
-from warploom.check.instructions import GLOBAL_SPACES, only_loads, operand_registers, rows_in, spaces
+from warploom.check.analysis import instructions
+from warploom.check.analysis.instructions import GLOBAL_SPACES, only_loads, operand_registers, rows_in, spaces
+from warploom.check.analysis.patterns import Idioms
 from warploom.check.records import Checker
-from warploom.check.undefined.following import follow
 from warploom.check.undefined.records import Flow, Held, Marks, Passage, Row, Saved, Trials
+from warploom.check.undefined.tracking import follow
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
 from warploom.engine.paths import KernelFlow

@@ -12,7 +12,7 @@ from warploom.check.records import (
     state_of,
 )
 from warploom.check.reports import report
-from warploom.check.undefined.held import mark_loaded, note_stored, private_lanes, show_trial, unmark_unwritten
+from warploom.check.undefined.memory_taint import mark_loaded, note_stored, private_lanes, show_trial, unmark_unwritten
 from warploom.check.undefined.records import (
     DIRECT,
     LOCAL,
@@ -24,7 +24,7 @@ from warploom.check.undefined.records import (
     Passage,
     Trials,
 )
-from warploom.check.undefined.rows import (
+from warploom.check.undefined.register_taint import (
     any_marked,
     clear_results,
     enter_trial,

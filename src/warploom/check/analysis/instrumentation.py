@@ -6,12 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from warploom.check.idioms import Idioms
-from warploom.check.instructions import GLOBAL_SPACES, SHARED_SPACES, is_watched, only_loads, role_of, scope_of, spaces
-from warploom.check.pointers import Pointers
+from warploom.check.analysis.barrier_intervals import loads_that_meet_no_store
+from warploom.check.analysis.instructions import (
+    GLOBAL_SPACES,
+    SHARED_SPACES,
+    is_watched,
+    only_loads,
+    role_of,
+    scope_of,
+    spaces,
+)
+from warploom.check.analysis.patterns import Idioms
+from warploom.check.analysis.pointers import Pointers
+from warploom.check.analysis.used_bytes import UsedBytes
 from warploom.check.records import SITE_MASK, Role, Scope, Site
-from warploom.check.stores import loads_that_meet_no_store
-from warploom.check.used_bytes import UsedBytes
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
 from warploom.errors import UnsupportedError
