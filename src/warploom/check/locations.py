@@ -3,9 +3,9 @@
 from typing import cast
 
 from warploom.binary.demangle import demangle
-from warploom.check.analysis.instrumentation import Sites
-from warploom.check.races.vector_clocks import tick_of, warp_number
-from warploom.check.records import LANE_SHIFT, TICKS_PER_OWNER, Checker, own_state
+from warploom.check.analysis.instrumentation import InstrumentedKernel
+from warploom.check.epochs import TICKS_PER_OWNER, lane_of, tick_of, warp_number
+from warploom.check.records import Checker, own_state
 from warploom.engine.launch import Launch
 from warploom.engine.operations import location
 from warploom.program.module import Dim3
@@ -18,8 +18,8 @@ def _unravel(number: int, sizes: Dim3) -> Dim3:
     return number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])
 
 
-class Sides:
-    def __init__(self, launch: Launch, sites: Sites, checker: Checker) -> None:
+class Locator:
+    def __init__(self, launch: Launch, sites: InstrumentedKernel, checker: Checker) -> None:
         self._launch, self._sites, self._checker = launch, sites, checker
 
     def _at(self, pc: int, action: str, block: Dim3, thread: int | None, latest_call: int) -> Side:
@@ -36,12 +36,12 @@ class Sides:
         latest_call = own_state(self._checker, warp).latest_call
         return self._at(pc, action, (block[0], block[1], block[2]), thread, latest_call)
 
-    def of_stamp(self, pc: int, action: str, warp: Warp, stamp: int) -> Side:
-        """`warp` is any of the launch's."""
+    def of_epoch(self, pc: int, action: str, warp: Warp, epoch: int) -> Side:
+        """Locates the thread that an epoch names. `warp` may be any warp of the launch."""
         launch = self._launch
-        name = self._checker.owners[tick_of(stamp) // TICKS_PER_OWNER] - self._checker.first_name
-        rank, index = divmod(warp_number(stamp), warp.grid.warps_per_block)
+        name = self._checker.owners[tick_of(epoch) // TICKS_PER_OWNER] - self._checker.first_id
+        rank, index = divmod(warp_number(epoch), warp.grid.warps_per_block)
         clusters = cast(Dim3, tuple(size // side for size, side in zip(launch.grid, launch.cluster, strict=True)))
         parts = zip(_unravel(name, clusters), launch.cluster, _unravel(rank, launch.cluster), strict=True)
         block = cast(Dim3, tuple(cluster * side + within for cluster, side, within in parts))
-        return self._at(pc, action, block, index * WARP_SIZE + (stamp >> LANE_SHIFT) % WARP_SIZE, -1)
+        return self._at(pc, action, block, index * WARP_SIZE + lane_of(epoch), -1)

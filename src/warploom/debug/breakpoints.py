@@ -28,7 +28,7 @@ def block_index(warp: Warp) -> Dim3:
 
 
 def thread_number(warp: Warp, thread: Dim3) -> int | None:
-    """Its place in the warp's block; None if the block has no such thread."""
+    """A thread's linear index in the warp's block, or None if the block has no such thread."""
     width, height, depth = (warp.grid.block_size[axis] for axis in range(3))
     x, y, z = thread
     return (z * height + y) * width + x if x < width and y < height and z < depth else None
@@ -42,7 +42,7 @@ class Breakpoint:
     where: str
     block: Dim3 | None
     thread: Dim3 | None
-    is_placed: bool = False  # in some kernel that has run
+    is_placed: bool = False  # whether any kernel that has run has code for it
     hits: int = 0
 
     def __str__(self) -> str:
@@ -73,7 +73,7 @@ class Breakpoint:
 
 
 def _starts_of_line(kernel: LinkedKernel, file: tuple[str, ...], line: int) -> list[int]:
-    """Optimised code scatters a line, so this takes its first instruction in each straight run."""
+    """Optimised code scatters a source line, so this takes its first instruction after each branch target."""
     targets, pcs, is_taken = {each.branch_target for each in kernel.operations}, [], False
     for pc, operation in enumerate(kernel.operations):
         source, is_taken = operation.instruction.source, is_taken and pc not in targets
@@ -86,7 +86,7 @@ def _starts_of_line(kernel: LinkedKernel, file: tuple[str, ...], line: int) -> l
 
 @dataclass(eq=False)
 class Watchpoint:
-    """It stops after a store that changes these bytes. In shared memory, they are those of one block."""
+    """Stops after a store that changes these bytes. In shared memory, they are the bytes of one block."""
 
     number: int
     address: int  # generic

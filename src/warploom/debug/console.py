@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from warploom.debug.debugger import Action, Debugger
-from warploom.debug.stop import Space, Stop
+from warploom.debug.stop import AddressWindow, Stop
 from warploom.errors import InputError
 from warploom.program.printer import format_instruction
 from warploom.sizes import count_of
@@ -55,7 +55,7 @@ def _shown(value: object, type: str) -> str:
 
 
 class Console(Debugger):
-    """It takes the commands that it was given, then those of standard input. When they end, the program runs on."""
+    """Runs the given commands, then those of standard input. When they end, the program runs on."""
 
     def __init__(self, breaks: Iterable[str], commands: Iterable[str], stops_at_start: bool) -> None:
         super().__init__()
@@ -139,8 +139,7 @@ class Console(Debugger):
         return self._info()
 
     def _info(self) -> str:
-        lines = [f"{each}: {count_of(each.hits, 'hit')}" for each in self.breakpoints]
-        lines += (f"{each}: {count_of(each.hits, 'hit')}" for each in self.watchpoints)
+        lines = (f"{each}: {count_of(each.hits, 'hit')}" for each in self._all_points())
         return "\n".join(lines) or "no breakpoints or watchpoints"
 
     def _choose_thread(self, *index: str) -> str:
@@ -180,10 +179,9 @@ class Console(Debugger):
         return "\n".join("".join(shown[first : first + 4]).rstrip() for first in range(0, len(shown), 4))
 
     def _parameters(self) -> str:
-        values = (
-            int.from_bytes(each, "little") if len(each) <= 8 else each.hex(" ", -4) for each in self._stop.parameters()
-        )
-        lines = (f"param{at} = {value if isinstance(value, str) else hex(value)}" for at, value in enumerate(values))
+        parameters = self._stop.parameters()
+        values = (hex(int.from_bytes(each, "little")) if len(each) <= 8 else each.hex(" ", -4) for each in parameters)
+        lines = (f"param{at} = {value}" for at, value in enumerate(values))
         return "\n".join(lines) or "the kernel has no parameters"
 
     def _memory(self, place: str, *words: str) -> str:
@@ -200,7 +198,7 @@ class Console(Debugger):
         stop, distance = self._stop, _number(offset or "0")
         parameters = {f"param{at}": each for at, each in enumerate(stop.parameters())}
         if base in ("shared", "local"):
-            return stop.address(distance, cast(Space, base))
+            return stop.address(distance, cast(AddressWindow, base))
         if base in parameters:
             return int.from_bytes(parameters[base][:8], "little") + distance
         if variable := stop.launch.kernel.storage.scope.variables.get(base):

@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.005
 
 
 class Debugger:
-    """Give it to `Settings`. After a launch, `wait` gives the first stop, and each method that goes on the next."""
+    """Pass one to `Settings`. After a launch, `wait` returns the first stop, and `resume` or a step the next."""
 
     def __init__(self) -> None:
         self.breakpoints: list[Breakpoint] = []
@@ -34,13 +34,12 @@ class Debugger:
     def break_at(self, where: str, block: Index | None = None, thread: Index | None = None) -> Breakpoint:
         if not where.strip():
             raise InputError("say where to break: at FUNCTION, FILE:LINE or FUNCTION+OFFSET")
-        chosen = (None if index is None else index_of(index) for index in (block, thread))
-        self.breakpoints.append(point := Breakpoint(0, where.strip(), next(chosen), next(chosen)))
-        point.number = next(self._numbers)
+        in_block, in_thread = (None if index is None else index_of(index) for index in (block, thread))
+        self.breakpoints.append(point := Breakpoint(next(self._numbers), where.strip(), in_block, in_thread))
         return point
 
     def watch(self, address: int, size: int = 4, block: Index | None = None) -> Watchpoint:
-        """`address` is generic: see `Stop.address`. One in shared memory needs its `block`."""
+        """`address` is generic: see `Stop.address`. A watchpoint in shared memory needs its `block`."""
         if not 0 < size <= MOST_WATCHED_BYTES:
             raise InputError(f"a watchpoint covers 1 to {MOST_WATCHED_BYTES:,} bytes")
         if LOCAL_WINDOW <= address < SHARED_WINDOW or (address >= SHARED_WINDOW and block is None):
@@ -50,23 +49,22 @@ class Debugger:
         return point
 
     def delete(self, number: int | None = None) -> None:
-        """With no number, all."""
-        numbers = [each.number for each in self.breakpoints] + [each.number for each in self.watchpoints]
-        if number is not None and number not in numbers:
+        """Deletes a breakpoint or watchpoint, or all of them if no number is given."""
+        if number is not None and all(each.number != number for each in self._all_points()):
             raise InputError(f"there is no breakpoint or watchpoint {number}")
         self.breakpoints = [each for each in self.breakpoints if number not in (None, each.number)]
         self.watchpoints = [each for each in self.watchpoints if number not in (None, each.number)]
 
     def on_stop(self, stop: Stop) -> tuple[Action, Stop]:
-        """Runs on the device's thread. Says how to go on, and which thread to follow."""
+        """Called on the device's thread. Returns how to go on, and which thread to follow."""
         self._stops.put(stop)
         return self._orders.get()
 
     def finish(self) -> None:
-        """The program has ended."""
+        """Called when the program has ended."""
 
     def wait(self) -> Stop | None:
-        """None once all queued work has finished."""
+        """Returns the current or next stop, or None once all queued work has finished."""
         while self._current is None and not all(is_idle() for is_idle in self._devices):
             with suppress(Empty):
                 self._current = self._stops.get(timeout=_POLL_SECONDS)
@@ -86,6 +84,9 @@ class Debugger:
     def abort(self) -> Stop | None:
         """Ends the kernel with an error."""
         return self._go_on("abort", None)
+
+    def _all_points(self) -> list[Breakpoint | Watchpoint]:
+        return [*self.breakpoints, *self.watchpoints]
 
     def _go_on(self, action: Action, following: Stop | None) -> Stop | None:
         if stop := self._current:

@@ -1,4 +1,4 @@
-"""Finds registers by name. Those of PTX share rows, so one can be read only while it still has its row."""
+"""Finds registers by name. PTX registers share storage, so one can be read only until its row is reused."""
 
 import ctypes
 
@@ -12,7 +12,7 @@ from warploom.state.records import WARP_SIZE, Warp
 
 
 def named_registers(kernel: LinkedKernel, pc: int) -> dict[str, Register]:
-    """Those that the function at `pc` uses; for machine code, each row by itself."""
+    """The registers that the function at `pc` uses. In machine code, each row of a wide register has its own name."""
     function = kernel.operations[pc].function
     own = (each for each in kernel.operations if kernel.isa == "sass" or each.function == function)
     used = {register for each in own for register in (*each.reads, *each.writes) if register.name[0] != "$"}

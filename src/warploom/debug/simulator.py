@@ -57,7 +57,7 @@ class _Stepping(NamedTuple):
     warp: Warp
     block: Dim3
     lane: int
-    leaving: SourceLine | None  # None to stop at the next instruction
+    leaving: SourceLine | None  # the line to step out of; None to stop at the next instruction
 
 
 class _Hooks:
@@ -68,7 +68,7 @@ class _Hooks:
         self._ops = view(_Ops, grid.ops).numpy(len(self._operations))
         self._own_handlers = self._ops["handler"].copy()
         self._writers = [pc for pc, each in enumerate(self._operations) if each.access and each.access.kind != "load"]
-        self._hook = Callback(self._stand_in, arity=4, on_failure=0)
+        self._hook = Callback(self._hooked_handler, arity=4, on_failure=0)
         self._request = Request.new()
         self._stepping: _Stepping | None = None
         self._place_hooks()
@@ -94,8 +94,8 @@ class _Hooks:
             raise WarploomError("the debugger ended the kernel")
         self._place_hooks()
 
-    def _stand_in(self, warp_address: int, op: int, active: int, last: int) -> int:
-        """A handler. It runs one instruction, whatever the last is."""
+    def _hooked_handler(self, warp_address: int, op: int, active: int, last: int) -> int:
+        """A handler that runs exactly one instruction, whatever `last` is."""
         warp, pc, record = Warp(warp_address), (op - self._grid.ops) // OP_BYTES, Op(op)
         lanes = active & (view(Words, warp_address + record.guard)[0] ^ record.guard_flip)
         try:
@@ -118,9 +118,8 @@ class _Hooks:
                 return self._stop_before("step", "the warp has exited, and this one runs next", warp, pc, active)
             own = active & 1 << stepping.lane
             is_users = not (instruction.source and instruction.source.in_toolkit_header)
-            has_left = (
-                is_users and instruction.source != stepping.leaving and (own or not warp.live >> stepping.lane & 1)
-            )
+            is_own_or_gone = own or not warp.live >> stepping.lane & 1
+            has_left = is_users and instruction.source != stepping.leaving and is_own_or_gone
             if address_of(warp) == address_of(stepping.warp) and (stepping.leaving is None or has_left):
                 return self._stop_before("step", "stepped", warp, pc, own or active)
         for point in self._breakpoints.get(pc, ()):
@@ -129,14 +128,14 @@ class _Hooks:
                 return self._stop_before("breakpoint", f"breakpoint {point.number}", warp, pc, wanted)
 
     def _stop_before(self, reason: Reason, message: str, warp: Warp, pc: int, lanes: int) -> None:
-        warp.pc = pc  # handlers that run on from one to the next do not keep it current
+        warp.pc = pc  # chained handlers do not keep `warp.pc` current
         self.stop(reason, message, warp, pc, lanes)
 
     def _watched_bytes(self, warp: Warp) -> list[tuple[Watchpoint, bytes]]:
         thread, watched = Thread(self._launch.services.memory, warp, 0), []
         for point in self._debugger.watchpoints:
             if point.block is None or self._cluster_of(point.block) == self._cluster_of(block_index(warp)):
-                with suppress(KernelFault):  # it is not mapped, so nothing can change it
+                with suppress(KernelFault):  # unmapped bytes cannot change
                     watched.append((point, thread.read(point.address, point.size)))
         return watched
 
@@ -155,15 +154,12 @@ class _Hooks:
     def _stop_if_changed(
         self, warp: Warp, pc: int, lanes: int, targets: list[int], point: Watchpoint, old: bytes
     ) -> None:
-        new, access = (
-            Thread(self._launch.services.memory, warp, 0).read(point.address, point.size),
-            self._operations[pc].access,
-        )
+        new = Thread(self._launch.services.memory, warp, 0).read(point.address, point.size)
+        access = self._operations[pc].access
         if new != old and access:
             first = next(at for at in range(point.size) if new[at] != old[at])
-            writers = sum(
-                1 << lane for lane, at in enumerate(targets) if 0 <= point.address + first - at < access.lane_bytes
-            )
+            changed = point.address + first
+            writers = sum(1 << lane for lane, at in enumerate(targets) if 0 <= changed - at < access.lane_bytes)
             start = first - first % 8
             before, after = (int.from_bytes(each[start : start + 8], "little") for each in (old, new))
             point.hits += 1

@@ -26,12 +26,12 @@ from warploom.state.addresses import LOCAL_WINDOW, PARAMETER_BANK, SHARED_WINDOW
 from warploom.state.records import WARP_SIZE, Warp
 
 Reason = Literal["breakpoint", "step", "watchpoint", "fault"]
-Space = Literal["generic", "shared", "local"]
+AddressWindow = Literal["generic", "shared", "local"]
 
 
 @dataclass(frozen=True)
 class Stop:
-    """The instruction has yet to run, except at a watchpoint. Its state can be read until the kernel goes on."""
+    """A stop comes before its instruction, or after it at a watchpoint. It can be read until the kernel goes on."""
 
     reason: Reason
     message: str
@@ -78,7 +78,7 @@ class Stop:
         return [lane for lane in range(WARP_SIZE) if self._thread.warp.active >> lane & 1]
 
     def of_thread(self, thread: Index) -> Stop:
-        """The same stop, from another thread of the block, wherever that is."""
+        """The same stop, seen from another thread of the block, at that thread's own instruction."""
         number = thread_number(self._thread.warp, index_of(thread))
         if number is None:
             raise InputError(f"a block of {self.launch.block} threads has no thread {index_of(thread)}")
@@ -115,7 +115,7 @@ class Stop:
         return value
 
     def registers(self) -> dict[str, int | float]:
-        """All that hold a value."""
+        """All registers that hold a value here."""
         kernel = self.launch.kernel
         known = named_registers(kernel, self.pc).items()
         return {name: self.register(name) for name, each in known if has_its_value(kernel, self.pc, each)}
@@ -125,12 +125,14 @@ class Stop:
         first = self._thread.warp.grid.banks[PARAMETER_BANK].start + kernel.directives.get("parameter_offset", (0,))[0]
         return [ctypes.string_at(first + offset, size) for offset, size in kernel.parameters]
 
-    def address(self, offset: int, space: Space) -> int:
+    def address(self, offset: int, space: AddressWindow) -> int:
         """The generic address of an offset among the block's shared variables, or in the thread's local memory."""
         shared = SHARED_WINDOW + self.warp.shared_origin + self.warp.grid.reserved_shared_bytes
         return offset + {"generic": 0, "shared": shared, "local": LOCAL_WINDOW}[space]
 
-    def memory(self, address: int, count: int = 1, type: DTypeLike = np.uint32, space: Space = "generic") -> np.ndarray:
+    def memory(
+        self, address: int, count: int = 1, type: DTypeLike = np.uint32, space: AddressWindow = "generic"
+    ) -> np.ndarray:
         if count < 1:
             raise InputError("the count must be at least 1")
         try:

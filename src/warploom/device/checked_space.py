@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 
-from warploom.check.memory.allocator import CheckedMemory, CheckedServices, shadow
-from warploom.check.records import Byte
+from warploom.check.kinds import Byte
+from warploom.check.memory.allocator import CheckedMemory
+from warploom.check.memory.heap import CheckedServices
+from warploom.check.memory.shadow import shadow
 from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError
 from warploom.device.work.base import GraphAllocate, GraphFree

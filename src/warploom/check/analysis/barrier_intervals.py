@@ -1,4 +1,4 @@
-"""Works out which loads from shared memory no store can race with, since those need no record."""
+"""Finds the loads from shared memory that no store can race with, and that so need no shadow cells."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ from warploom.handlers.traits import Trait
 
 
 def loads_that_meet_no_store(operations: list[Operation], flow: KernelFlow, barriers: Collection[int]) -> list[int]:
-    """In shared memory. Two instructions can run at once only if they can follow the same one of the `barriers`."""
+    """Two instructions can run at the same time only if both can follow the same one of the `barriers`."""
     after = {}
     accesses = [pc for pc, each in enumerate(operations) if spaces(each) & SHARED_SPACES]
     writers = [pc for pc in accesses if not only_loads(operations[pc])]
@@ -20,7 +20,7 @@ def loads_that_meet_no_store(operations: list[Operation], flow: KernelFlow, barr
     def visit(pc: int, facts: Facts) -> None:
         after[pc] = facts[None]
         if pc in barriers:
-            facts[None] = 2 << pc | facts[None] * operations[pc].is_guarded
+            facts[None] = 2 << pc | (facts[None] if operations[pc].is_guarded else 0)
 
     flow.across_calls.propagate({None: 1}, visit)
     busy = 0

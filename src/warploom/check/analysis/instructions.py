@@ -2,53 +2,52 @@
 
 from functools import cache
 
-from warploom.check.records import Role, Scope
+from warploom.check.kinds import SyncRole, SyncScope
 from warploom.engine.operations import Operation
 from warploom.handlers.forms import leaves
 from warploom.handlers.traits import Trait, Traits
 from warploom.program.operands import Register, RegisterFile
 
-Row = tuple[RegisterFile, int]
+RegisterRow = tuple[RegisterFile, int]  # one row of a register file
 SHARED_SPACES = frozenset(("shared", "cluster", "generic"))
 GLOBAL_SPACES = frozenset(("global", "generic"))
-# The first row whose traits an instruction has gives its role.
+# An instruction has the role of the first entry whose traits it has.
 _ROLES = (
-    ({Trait.DEBUGGER_FENCE}, Role.NONE),
-    ({Trait.FENCE, Trait.RELEASES}, Role.FENCE),
-    ({Trait.FENCE, Trait.ACQUIRES}, Role.ACQUIRE),
-    ({Trait.FENCE}, Role.FENCE),
-    ({Trait.INVALIDATES_L1}, Role.ACQUIRE),
-    ({Trait.BLOCK_BARRIER}, Role.BARRIER),
-    ({Trait.CLUSTER_BARRIER}, Role.CLUSTER_BARRIER),
-    ({Trait.WARP_SYNC}, Role.WARP_SYNC),
-    ({Trait.ELIDED_WARP_SYNC}, Role.WARP_SYNC),
-    ({Trait.WARPGROUP, Trait.MATRIX_PRODUCT}, Role.PRODUCT),
-    ({Trait.WARPGROUP, Trait.WAITS}, Role.AWAIT_PRODUCTS),
-    ({Trait.COMMITS_GROUP, Trait.WARPGROUP}, Role.NONE),
-    ({Trait.COMMITS_GROUP, Trait.BULK}, Role.NONE),
-    ({Trait.COMMITS_GROUP}, Role.COMMIT_COPIES),
+    ({Trait.DEBUGGER_FENCE}, SyncRole.NONE),
+    ({Trait.FENCE, Trait.RELEASES}, SyncRole.FENCE),
+    ({Trait.FENCE, Trait.ACQUIRES}, SyncRole.ACQUIRE),
+    ({Trait.FENCE}, SyncRole.FENCE),
+    ({Trait.INVALIDATES_L1}, SyncRole.ACQUIRE),
+    ({Trait.BLOCK_BARRIER}, SyncRole.BARRIER),
+    ({Trait.CLUSTER_BARRIER}, SyncRole.CLUSTER_BARRIER),
+    ({Trait.WARP_SYNC}, SyncRole.WARP_SYNC),
+    ({Trait.ELIDED_WARP_SYNC}, SyncRole.WARP_SYNC),
+    ({Trait.WARPGROUP, Trait.MATRIX_PRODUCT}, SyncRole.PRODUCT),
+    ({Trait.WARPGROUP, Trait.WAITS}, SyncRole.AWAIT_PRODUCTS),
+    ({Trait.COMMITS_GROUP, Trait.WARPGROUP}, SyncRole.NONE),
+    ({Trait.COMMITS_GROUP, Trait.BULK}, SyncRole.NONE),
+    ({Trait.COMMITS_GROUP}, SyncRole.COMMIT_COPIES),
 )
 
 
-def rows_in(registers: list[Register]) -> list[Row]:
+def rows_in(registers: list[Register]) -> list[RegisterRow]:
     return [(each.file, (each.number or 0) + row) for each in registers for row in range(each.rows)]
 
 
 def operand_registers(operation: Operation, index: int | None) -> list[Register]:
     shape = None if index is None else operation.form.shapes[index]
     positions = {leaf.slot for leaf in leaves(shape)} if shape else set()
-    return [
-        slot.content for slot in operation.slots if slot.position in positions and isinstance(slot.content, Register)
-    ]
+    contents = (slot.content for slot in operation.slots if slot.position in positions)
+    return [each for each in contents if isinstance(each, Register)]
 
 
 def only_loads(operation: Operation) -> bool:
-    """A copy is a load that writes too."""
+    """Whether an instruction reads memory and writes none. A copy is declared as a load, but writes too."""
     return operation.form.definition.access == "load" and not operation.has(Trait.COPY)
 
 
 def spaces(operation: Operation) -> set[str]:
-    """Those that it accesses."""
+    """The memory spaces that an instruction accesses."""
     form = operation.form
     if form.definition.access is None and not operation.traits >= {Trait.FRAME, Trait.STORE}:
         return set()
@@ -56,19 +55,19 @@ def spaces(operation: Operation) -> set[str]:
 
 
 def is_watched(operation: Operation) -> bool:
-    return role_of(operation) is Role.PRODUCT or not spaces(operation).isdisjoint((*SHARED_SPACES, "global", "local"))
+    return role_of(operation) is SyncRole.PRODUCT or bool(spaces(operation) & {*SHARED_SPACES, "global", "local"})
 
 
-def scope_of(operation: Operation) -> Scope:
+def scope_of(operation: Operation) -> SyncScope:
     if operation.has(Trait.BLOCK_SCOPE):
-        return Scope.BLOCK
-    return Scope.CLUSTER if operation.has(Trait.CLUSTER_SCOPE) else Scope.GPU
+        return SyncScope.BLOCK
+    return SyncScope.CLUSTER if operation.has(Trait.CLUSTER_SCOPE) else SyncScope.GPU
 
 
-def role_of(operation: Operation) -> Role:
+def role_of(operation: Operation) -> SyncRole:
     return _role(operation.traits)
 
 
 @cache
-def _role(traits: Traits) -> Role:
-    return next((role for needed, role in _ROLES if traits >= needed), Role.NONE)
+def _role(traits: Traits) -> SyncRole:
+    return next((role for needed, role in _ROLES if traits >= needed), SyncRole.NONE)

@@ -1,6 +1,4 @@
-"""What each instruction of a kernel means for order, as far as its text tells."""
-
-from __future__ import annotations
+"""Describes each instruction of a kernel for the checker, and wraps the handlers of those that synchronise."""
 
 from functools import cached_property
 
@@ -16,10 +14,12 @@ from warploom.check.analysis.instructions import (
     scope_of,
     spaces,
 )
-from warploom.check.analysis.patterns import Idioms
+from warploom.check.analysis.patterns import AccessPatterns
 from warploom.check.analysis.pointers import Pointers
 from warploom.check.analysis.used_bytes import UsedBytes
-from warploom.check.records import SITE_MASK, Role, Scope, Site
+from warploom.check.epochs import SITE_MASK
+from warploom.check.kinds import SyncRole, SyncScope
+from warploom.check.records import Site
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
 from warploom.errors import UnsupportedError
@@ -31,12 +31,12 @@ from warploom.native.records import Array, i32, i64
 _WORD_SHIFT = 2
 
 
-class Sites:
-    """A kernel, ready to be checked. `records` is the template of each launch's."""
+class InstrumentedKernel:
+    """A kernel that is ready to be checked. Each launch gets its own copy of `records`."""
 
     def __init__(self, kernel: LinkedKernel, step: int) -> None:
         self.operations, self._isa = kernel.operations, kernel.isa
-        self.idioms, self.flow = Idioms(kernel.operations), kernel.flow
+        self.patterns, self.flow = AccessPatterns(kernel.operations), kernel.flow
         self.pointers, self._used = Pointers(kernel), UsedBytes(kernel)
         watched = [pc for pc, operation in enumerate(self.operations) if is_watched(operation)]
         if len(watched) > SITE_MASK:
@@ -50,42 +50,40 @@ class Sites:
         watched.sort(key=lambda pc: -sites[pc].scope)
         self.records["number"][watched] = range(len(watched))
         self.pcs = Array.holding(i32, np.array([*watched, 0], np.int32))
-        self.strong_counts = Array.holding(i64, np.array([(scopes >= scope).sum() for scope in Scope], np.int64))
-        handlers = self.handlers.ops.view(np.int64)[: 8 * len(self.operations) : 8]
+        self.strong_counts = Array.holding(i64, np.array([(scopes >= scope).sum() for scope in SyncScope], np.int64))
+        handlers = self.handlers.ops.view(np.int64)[: 8 * len(self.operations) : 8]  # the first word of each `Op`
         self.records["handler"], self.records["copies_left"] = handlers, -1
         handlers[[pc for pc in range(len(self.operations)) if self._describe_order(sites[pc], pc, kernel)]] = step
 
         records = self.records
-        releases = np.where(records["role"] == Role.FENCE, records["scope"], records["releases"])
-        self.has_objects = bool(releases.any() or records["releases_copies"].any())
-        self.orders_clusters = bool((releases == Scope.GPU).any())
+        releases = np.where(records["role"] == SyncRole.FENCE, records["scope"], records["releases"])
+        self.has_sync_clocks = bool(releases.any() or records["releases_copies"].any())
+        self.orders_clusters = bool((releases == SyncScope.GPU).any())
         if self.orders_clusters:
-            handlers[(records["observes"] != 0) & (records["scope"] == Scope.GPU)] = step
+            handlers[(records["observes"] != 0) & (records["scope"] == SyncScope.GPU)] = step
         records["loads_argument"] = [each.traits >= {Trait.FRAME, Trait.LOAD} for each in self.operations]
         self._calls_into_headers = self.flow.calls_into_headers()
         if calls := list(set[int]().union(*self._calls_into_headers.values())):
             records["is_in_header"] = [each.function in self._calls_into_headers for each in self.operations]
-            records["role"][calls], handlers[calls] = Role.CALL_INTO_HEADER, step
+            records["role"][calls], handlers[calls] = SyncRole.CALL_INTO_HEADER, step
             records["drops_result"][calls] = [self._used.is_dropped_after_call(pc) for pc in calls]
         self.unfused = handlers.copy()
         announcing = {pc for pc, operation in enumerate(self.operations) if self._half(operation) is Half.WATCHED}
         self.watching = Watching(self.handlers, announcing, set(np.flatnonzero(handlers == step).tolist()))
-        barriers = np.flatnonzero((records["role"] == Role.BARRIER) & (records["for_whole_block"] != 0))
+        barriers = np.flatnonzero((records["role"] == SyncRole.BARRIER) & (records["for_whole_block"] != 0))
         records["meets_no_store"][loads_that_meet_no_store(self.operations, self.flow, set(barriers.tolist()))] = True
-        flags = {trait for pc in watched if records["scope"][pc] == Scope.GPU for trait in self.operations[pc].traits}
-        self.hands_over_without_fences = (
-            flags >= {Trait.LOAD, Trait.STORE} and not self.orders_clusters and self._waits()
-        )
+        flags = {
+            trait for pc in watched if records["scope"][pc] == SyncScope.GPU for trait in self.operations[pc].traits
+        }
+        yields = any(each.has(Trait.YIELD) for each in self.operations)
+        self.hands_over_without_fences = flags >= {Trait.LOAD, Trait.STORE} and yields and not self.orders_clusters
         self.global_shift = self._granule_shift(watched, GLOBAL_SPACES)
         self.shared_shift = self._granule_shift(watched, SHARED_SPACES)
 
     def in_users_code(self, pc: int, latest_call: int = -1) -> int:
-        """Unoptimised code calls even the toolkit's intrinsics. This gives the call, if it can tell which."""
+        """The user's call that led to `pc`, if known, or else `pc`. Unoptimised code calls even intrinsics."""
         calls = self._calls_into_headers.get(self.operations[pc].function, set())
         return latest_call if latest_call in calls else min(calls) if len(calls) == 1 else pc
-
-    def _waits(self) -> bool:
-        return any(each.has(Trait.YIELD) for each in self.operations)
 
     @staticmethod
     def _half(operation: Operation) -> Half:
@@ -101,64 +99,64 @@ class Sites:
         has, scope, is_shared = operation.has, scope_of(operation), "shared" in spaces(operation)
         site.collective = operation.form.definition.converged and not has(Trait.WARPGROUP)
         if has(Trait.MBARRIER):
-            site.scope = Scope.NONE if has(Trait.INITIALISES) else Scope.CLUSTER
+            site.scope = SyncScope.NONE if has(Trait.INITIALISES) else SyncScope.CLUSTER
             site.releases_copies = has(Trait.AFTER_COPIES)
-            site.releases = Scope.CLUSTER if has(Trait.ARRIVES) else Scope.NONE
+            site.releases = SyncScope.CLUSTER if has(Trait.ARRIVES) else SyncScope.NONE
         elif has(Trait.ASYNC):
             site.asynchronous = True
             site.releases_copies = has(Trait.COMPLETES_BYTES)
-            site.releases = Scope.CLUSTER if site.releases_copies else Scope.NONE
-            site.scope = Scope.GPU if operation.form.definition.access == "atomic" else Scope.NONE
+            site.releases = SyncScope.CLUSTER if site.releases_copies else SyncScope.NONE
+            site.scope = SyncScope.GPU if operation.form.definition.access == "atomic" else SyncScope.NONE
         elif has(Trait.ATOMIC) or (has(Trait.STRONG) and not (is_shared and has(Trait.VOLATILE))):
             site.scope = scope
-        elif (has(Trait.LOAD) and is_shared and self.idioms.polls(pc)) or self.idioms.follows_fence(pc):
+        elif (has(Trait.LOAD) and is_shared and self.patterns.polls(pc)) or self.patterns.follows_fence(pc):
             site.scope = scope  # machine code does not say which accesses to shared memory are volatile
         if has(Trait.RELEASES) and not has(Trait.MBARRIER):
             site.releases = scope
         site.observes = bool(site.scope) and has(Trait.LOAD, Trait.FETCHES_OLD, Trait.WAITS)
         site.acquires = has(Trait.ACQUIRES)
         site.is_plain = has(Trait.LOAD, Trait.STORE) and not (site.scope or site.asynchronous)
-        site.can_be_followed = has(Trait.LOAD, Trait.MATRIX_ROWS) and only_loads(operation)
+        site.is_repeatable = has(Trait.LOAD, Trait.MATRIX_ROWS) and only_loads(operation)
         site.used_bytes = self._used.of_load(pc) if site.is_plain and has(Trait.LOAD) else 0
         if has(Trait.EXCHANGE):
             site.exchanges, site.drops_result = True, self._used.is_dropped(pc)
 
     def _describe_order(self, site: Site, pc: int, kernel: LinkedKernel) -> bool:
-        """Returns whether `step` has to stand in for it."""
+        """Describes how an instruction synchronises. Returns whether `step` must wrap its handler."""
         operation = self.operations[pc]
         instruction = operation.instruction
         role, left = role_of(operation), self._copies_left(operation)
         masks = kernel.storage.function(operation.function).member_masks if instruction.schedule else {}
         mask = masks.get(instruction.line)
         if self._isa == "ptx" and operation.has(Trait.MEMBER_MASK):
-            site.hears_members = True
+            site.announces_mask = True
         if not (role or mask or left >= 0):
             return False
         site.role, site.copies_left = role, left
         if mask and kernel.registers.place(mask) < kernel.registers.warp_bytes:
             site.mask_place = kernel.registers.place(mask)
-        if role in (Role.FENCE, Role.ACQUIRE):
+        if role in (SyncRole.FENCE, SyncRole.ACQUIRE):
             site.scope = scope_of(operation)
             only_releases = operation.has(Trait.RELEASES) and not operation.has(Trait.ACQUIRES)
-            site.acquires = site.scope == Scope.GPU and not only_releases
-        elif role == Role.BARRIER:
+            site.acquires = site.scope == SyncScope.GPU and not only_releases
+        elif role == SyncRole.BARRIER:
             aligned = instruction.line not in masks and operation.has(Trait.ALIGNED)
             site.for_whole_block = aligned and operation.form.shapes[1] is None
         elif operation.has(Trait.WARP_SYNC) and instruction.schedule and instruction.line not in masks:
             # The compiler gathers a warp ahead of a __syncthreads() that it may reach in pieces.
-            following = next((each for _, each in self.idioms.following(pc) if role_of(each)), operation)
-            site.for_whole_block = role_of(following) == Role.BARRIER and following.instruction.line not in masks
+            following = next((each for _, each in self.patterns.following(pc) if role_of(each)), operation)
+            site.for_whole_block = role_of(following) == SyncRole.BARRIER and following.instruction.line not in masks
         return True
 
     @cached_property
     def _copy_scoreboards(self) -> int:
         """Machine code counts its groups of copies on a scoreboard."""
-        commits = (each.instruction.schedule for each in self.operations if role_of(each) is Role.COMMIT_COPIES)
+        commits = (each.instruction.schedule for each in self.operations if role_of(each) is SyncRole.COMMIT_COPIES)
         return sum({1 << each.write_barrier for each in commits if each and each.write_barrier is not None})
 
     @cached_property
     def _always_waits(self) -> bool:
-        """Unoptimised code does, whether or not its source waits for the copies."""
+        """Whether most instructions wait for copies, as in unoptimised code, whatever its source says."""
         schedules = [each.instruction.schedule for each in self.operations]
         return 2 * sum(bool(each and each.wait_mask & self._copy_scoreboards) for each in schedules) > len(schedules)
 

@@ -1,32 +1,32 @@
-"""What a program seems to mean by an access, from the instructions around it."""
+"""Recognises flags, polling loops and structure copies from the instructions around an access."""
 
 from collections.abc import Iterator
 
-from warploom.check.analysis.instructions import Row, is_watched, role_of, rows_in, spaces
-from warploom.check.records import Role
+from warploom.check.analysis.instructions import RegisterRow, is_watched, role_of, rows_in, spaces
+from warploom.check.kinds import SyncRole
 from warploom.engine.operations import Operation
 from warploom.handlers.traits import Trait
 from warploom.program.operands import Address, Register
 
-_NO_WAIT = (Role.NONE, Role.FENCE, Role.ACQUIRE)
+_NO_WAIT = (SyncRole.NONE, SyncRole.FENCE, SyncRole.ACQUIRE)
 _LOOKAHEAD = 24
 
 
-def _rows(registers: list[Register]) -> set[Row]:
+def _rows(registers: list[Register]) -> set[RegisterRow]:
     return set(rows_in(registers))
 
 
-class Idioms:
+class AccessPatterns:
     def __init__(self, operations: list[Operation]) -> None:
         self.operations = operations
 
     def follows_fence(self, pc: int) -> bool:
-        """A store straight after a fence is how programs raise a flag, or give up a lock."""
+        """Whether this is a store straight after a fence, which is how programs raise a flag or release a lock."""
         if not self.operations[pc].has(Trait.STORE):
             return False
         for operation in reversed(self.operations[max(pc - _LOOKAHEAD, 0) : pc]):
-            if role_of(operation) not in (Role.NONE, Role.ACQUIRE) or is_watched(operation):
-                return role_of(operation) == Role.FENCE
+            if role_of(operation) not in (SyncRole.NONE, SyncRole.ACQUIRE) or is_watched(operation):
+                return role_of(operation) == SyncRole.FENCE
         return False
 
     def following(self, pc: int) -> Iterator[tuple[int, Operation]]:
@@ -47,7 +47,7 @@ class Idioms:
         return tested
 
     def copies_a_structure(self, pc: int) -> bool:
-        """Unoptimised code does so word by word, padding too, through generic addresses."""
+        """Unoptimised code copies a structure word by word, padding too, through generic addresses."""
         own = self.operations[pc]
         near = self.operations[max(pc - _LOOKAHEAD, 0) : pc + _LOOKAHEAD]
         stores = [each for each in near if each.has(Trait.STORE) and "generic" in spaces(each)]
@@ -68,14 +68,13 @@ class Idioms:
         for end, _ in self.following(pc):
             if (start := self.operations[end].branch_target) is not None and start <= pc:
                 body = self.operations[start : end + 1]
-                changes = any(
-                    (each.access and each.access.kind != "load") or role_of(each) not in _NO_WAIT for each in body
-                )
-                return not changes and self._is_invariant(pc, start, end)
+                writes = any(each.access and each.access.kind != "load" for each in body)
+                synchronises = any(role_of(each) not in _NO_WAIT for each in body)
+                return not (writes or synchronises) and self._is_invariant(pc, start, end)
         return False
 
     def _is_invariant(self, pc: int, start: int, end: int) -> bool:
-        """Whether no pass of a loop leaves anything that the next one's address comes from."""
+        """Whether a load's address is the same in every iteration of a loop."""
         needed = _rows(self.operations[pc].reads)
         for operation in reversed(self.operations[start:pc]):
             if needed & (written := _rows(operation.writes)):

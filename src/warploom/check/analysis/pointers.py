@@ -3,8 +3,9 @@
 import struct
 from functools import cached_property
 
-from warploom.check.analysis.instructions import GLOBAL_SPACES, Row, operand_registers, rows_in, spaces
-from warploom.check.memory.allocator import CheckedMemory, shadow
+from warploom.check.analysis.instructions import GLOBAL_SPACES, RegisterRow, operand_registers, rows_in, spaces
+from warploom.check.memory.allocator import CheckedMemory
+from warploom.check.memory.shadow import shadow
 from warploom.engine.flow_graph import Facts
 from warploom.engine.loader import LinkedKernel
 from warploom.engine.operations import Operation
@@ -19,12 +20,12 @@ _POINTER_BYTES = 8
 _FROM_MEMORY = 1  # a set of sources has this bit, then one for each eight bytes of the parameters
 
 
-def _words(registers: list[Register]) -> list[Row]:
+def _words(registers: list[Register]) -> list[RegisterRow]:
     return rows_in([each for each in registers if each.file.row_bits > 1])
 
 
 def _pointers_in(parameters: bytes) -> dict[int, int]:
-    """Whatever could be one, by its bit in a set of sources."""
+    """Each eight bytes of the parameters as a possible pointer, keyed by its bit in a set of sources."""
     count = len(parameters) // _POINTER_BYTES
     return {2 << index: word for index, word in enumerate(struct.unpack_from(f"{count}Q", parameters))}
 
@@ -35,7 +36,7 @@ class Pointers:
         (self._first_parameter,) = kernel.directives.get("parameter_offset", (0,))
 
     def read_only(self, parameters: bytes, memory: CheckedMemory) -> list[Allocation]:
-        """Of each allocation that a launch is given and cannot write, the part at its start that has been written."""
+        """The written start of each allocation that the launch is given and cannot write."""
         given = {bit: found for bit, pointer in _pointers_in(parameters).items() if (found := memory.find(pointer))}
         if sum(each.size for each in given.values()) < WORTHWHILE_BYTES:
             return []
@@ -49,7 +50,7 @@ class Pointers:
         return [shadow().written_start(each) for each in sorted(lasting)]
 
     def allocations_behind(self, pc: int, parameters: bytes, memory: CheckedMemory) -> list[Allocation]:
-        """Those from whose pointers an instruction makes its addresses. A pointer may be just past the end of one."""
+        """The allocations that an instruction's address is derived from. A pointer may be just past the end of one."""
         pointers = [pointer for bit, pointer in _pointers_in(parameters).items() if self._sources.get(pc, 0) & bit]
         found = (memory.freed_at(each) or memory.find(each) or memory.find(each - 1) for each in pointers)
         return [each for each in found if each]
@@ -58,20 +59,20 @@ class Pointers:
         sources = 0
         for slot in operation.slots:
             if isinstance(slot.content, Constant) and slot.content.bank != PARAMETER_BANK:
-                sources |= _FROM_MEMORY * (slot.size >= _POINTER_BYTES)
+                sources |= _FROM_MEMORY if slot.size >= _POINTER_BYTES else 0
             elif isinstance(slot.content, Constant) and slot.content.offset >= self._first_parameter:
                 sources |= 2 << (slot.content.offset - self._first_parameter) // _POINTER_BYTES
         return sources
 
-    def _effect(self, operation: Operation) -> tuple[int, list[Row], list[Row]]:
-        """The sources that it adds, the rows whose sources it passes on, and the rows that get them."""
+    def _effect(self, operation: Operation) -> tuple[int, list[RegisterRow], list[RegisterRow]]:
+        """The sources that an instruction adds, the rows whose sources it passes on, and the rows that get them."""
         results = _words(operation.writes)
         if access := operation.access:  # a pointer may be spilt in halves
             holds_pointer = len(results) > 1 or access.space not in ("global", "shared", "cluster")
-            own, passed = _FROM_MEMORY * holds_pointer, []
+            own, passed = _FROM_MEMORY if holds_pointer else 0, []
         else:
             own, passed = self._own_sources(operation), _words(operation.reads)
-        return own, passed + results * operation.is_guarded, results
+        return own, passed + results if operation.is_guarded else passed, results
 
     @cached_property
     def _sources_of_stores(self) -> set[int]:
@@ -81,7 +82,7 @@ class Pointers:
 
     @cached_property
     def _sources(self) -> dict[int, int]:
-        """Of the address of each access."""
+        """By pc, the set of sources of each global access's address."""
         if self._flow.is_tangled:
             return {}
         operations = self._operations
@@ -92,13 +93,13 @@ class Pointers:
         }
         effects, found = [self._effect(each) for each in operations], {}
 
-        def united(sources: int, rows: list[Row], facts: Facts) -> int:
+        def united(sources: int, rows: list[RegisterRow], facts: Facts) -> int:
             for row in rows:
                 sources |= facts.get(row, 0)
             return sources
 
         def visit(pc: int, facts: Facts) -> None:
-            if pc in accesses and operations[pc].has(Trait.TENSOR):  # its map says where
+            if pc in accesses and operations[pc].has(Trait.TENSOR):  # the address comes from a tensor map
                 found[pc] = _FROM_MEMORY
             elif pc in accesses:
                 found[pc] = united(self._own_sources(operations[pc]), accesses[pc], facts)

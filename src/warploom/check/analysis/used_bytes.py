@@ -30,7 +30,7 @@ def _bytes_of(register: Register, among: int = _EVERY_BYTE) -> int:
 
 
 def _bytes_read(operation: Operation) -> int:
-    if operation.form.definition.access == "service":  # it finds its arguments by the calling convention
+    if operation.form.definition.access == "service":  # a host call finds its arguments by the calling convention
         return _EVERY_BYTE
     parts, found = partly_read(operation.instruction, operation.form, operation.slots), 0
     for slot in operation.slots:
@@ -76,7 +76,7 @@ class UsedBytes:
 
     @cached_property
     def _live(self) -> list[int]:
-        """A jump whose targets are not known counts as reading everything."""
+        """The bytes that are live before each instruction. A jump with unknown targets counts as reading everything."""
         graph, reads, kills = self._flow.across_calls, [], []
         for pc, operation in enumerate(self._operations):
             goes_anywhere = operation.has(Trait.JUMP) and graph.successors(pc) in ([], [pc + 1])
@@ -85,8 +85,11 @@ class UsedBytes:
         return graph.live_before(reads, kills)
 
     def _used(self, pc: int, pending: int) -> int:
-        """Liveness cannot see that a guarded write hides a value from readers with the same guard, so this walks on
-        from the instruction for as long as control can fall through."""
+        """Which of the `pending` bytes, written at `pc`, are read later.
+
+        Liveness misses that a guarded write hides a value from readers with the same guard, so this walks forward for
+        as long as control can fall through.
+        """
         operations, used = self._operations, 0
         hidden = defaultdict[Guard, int](int)  # the bytes that hold something else in the lanes that a guard enables
         if operations[pc].guard:

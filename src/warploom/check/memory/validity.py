@@ -1,8 +1,10 @@
 """Whether the bytes of an access are in live memory, and have been written."""
 
+from warploom.check.epochs import tick_of
+from warploom.check.kinds import ALL_WRITTEN, Byte, Problem
 from warploom.check.races.sectors import use_cells
-from warploom.check.races.vector_clocks import cluster_name, tick_of
-from warploom.check.records import ALL_WRITTEN, Byte, Bytes, Checker, Problem, Run, Site, WarpState
+from warploom.check.races.vector_clocks import cluster_id
+from warploom.check.records import Bytes, ByteSpan, Checker, Site, WarpState
 from warploom.check.reports import report
 from warploom.engine.blocks import Words
 from warploom.native.functions import native
@@ -16,41 +18,40 @@ _LONGEST_OVERRUN = 512
 
 @native
 def is_written(states: Bytes, length: int) -> bool:
+    odd = 0
     if (address_of(states) | length) & 3:
-        odd = 0
         for at in range(length):
             odd |= states[at] ^ Byte.WRITTEN
         return odd == 0
     words = view(Words, address_of(states))
     if length == 4:
         return words[0] == ALL_WRITTEN
-    odd = 0
     for index in range(length >> 2):
         odd |= words[index] ^ ALL_WRITTEN
     return odd == 0
 
 
 @native
-def _is_past_own_writes(checker: Checker, state: WarpState, run: Run, start: int) -> bool:
-    """A block may keep a tile in global memory, and read past its valid part as it would in shared memory."""
-    lowest = max(start - _LONGEST_OVERRUN, run.low - run.address)
-    while start > lowest and run.states[start] == Byte.UNWRITTEN:
+def _is_past_own_writes(checker: Checker, state: WarpState, span: ByteSpan, start: int) -> bool:
+    """Whether a read is just past what its cluster wrote, as with a partly filled tile in global memory."""
+    lowest = max(start - _LONGEST_OVERRUN, span.low - span.address)
+    while start > lowest and span.states[start] == Byte.UNWRITTEN:
         start -= 1
-    use_cells(checker, run.address + start, 1)
-    write = run.writes[(run.address + start >> run.shift) - (run.address >> run.shift)]
-    is_new = run.states[start] == Byte.WRITTEN and tick_of(write) >= state.cluster.first_tick
-    return is_new and cluster_name(checker, state, tick_of(write)) == state.cluster.name
+    use_cells(checker, span.address + start, 1)
+    write = span.writes[(span.address + start >> span.shift) - (span.address >> span.shift)]
+    is_new = span.states[start] == Byte.WRITTEN and tick_of(write) >= state.cluster.first_tick
+    return is_new and cluster_id(checker, state, tick_of(write)) == state.cluster.id
 
 
 @native
-def _unwritten_problem(checker: Checker, state: WarpState, site: Site, run: Run, start: int, is_whole: bool) -> int:
-    """0 if that depends on what becomes of the value, or if a compiler may have widened a load of variables."""
-    is_global, problem = run.address < LOCAL_WINDOW, 0
-    if is_global and is_whole and site.is_plain and _is_past_own_writes(checker, state, run, start):
+def _unwritten_problem(checker: Checker, state: WarpState, site: Site, start: int, is_whole: bool) -> int:
+    """The problem with an unwritten read. It is 0 if taint tracking decides, or the load may have been widened."""
+    is_global, problem = state.span.address < LOCAL_WINDOW, 0
+    if is_global and is_whole and site.is_plain and _is_past_own_writes(checker, state, state.span, start):
         problem = Problem.UNWRITTEN_SCRATCH
-    elif is_global or not site.can_be_followed:
-        return Problem.UNWRITTEN if is_whole else Problem.PARTLY_WRITTEN * is_global
-    state.wants_to_follow = not (state.is_following or site.is_used)
+    elif is_global or not site.is_repeatable:
+        return Problem.UNWRITTEN if is_whole else Problem.PARTLY_WRITTEN if is_global else 0
+    state.wants_tracking = not (state.is_tracking or site.is_used)
     return problem
 
 
@@ -58,14 +59,14 @@ def _unwritten_problem(checker: Checker, state: WarpState, site: Site, run: Run,
 def _only_writes(checker: Checker, state: WarpState, site: Site) -> bool:
     """An exchange whose result is dropped is a store. Unoptimised code makes it in a function of the toolkit's."""
     if not site.exchanges:
-        return state.instance.use == Notice.WRITE
+        return state.occurrence.use == Notice.WRITE
     return site.drops_result != 0 or (site.is_in_header != 0 and checker.sites[state.latest_call].drops_result != 0)
 
 
 @native
-def check_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, run: Run, lane: int, length: int) -> bool:
-    """Returns whether they are all in live memory."""
-    states, only_writes, is_good = run.states, _only_writes(checker, state, site), True
+def check_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, lane: int, length: int) -> bool:
+    """Reports each lane's invalid or unwritten bytes. Returns whether to go on and check the span for races."""
+    span, states, only_writes, is_good = state.span, state.span.states, _only_writes(checker, state, site), True
     if only_writes:
         seen = 0
         for at in range(length):
@@ -73,24 +74,24 @@ def check_bytes(checker: Checker, warp: Warp, state: WarpState, site: Site, run:
         if seen <= Byte.WRITTEN:
             site.initialises |= seen
             return True
-    for start in range(0, length, run.size):
+    for start in range(0, length, span.size):
         seen, unwritten, first_bad = 0, 0, -1
-        for at in range(start, start + run.size):
+        for at in range(start, start + span.size):
             seen |= states[at]
             unwritten += states[at] == Byte.UNWRITTEN
             if first_bad < 0 and states[at] > Byte.WRITTEN:
                 first_bad = at
-        state.instance.address, problem = run.address + max(start, first_bad), 0
+        state.occurrence.address, problem = span.address + max(start, first_bad), 0
         if first_bad >= 0:
             problem, is_good = Problem.FREED if seen & Byte.FREED else Problem.OUTSIDE, False
         elif unwritten and not only_writes:
-            problem = _unwritten_problem(checker, state, site, run, start, unwritten == run.size)
-            if state.wants_to_follow:
+            problem = _unwritten_problem(checker, state, site, start, unwritten == span.size)
+            if state.wants_tracking:
                 return False
             if problem == Problem.UNWRITTEN_SCRATCH:
-                state.undefined_lanes |= (2 << run.repeats) - 1 << lane + start // run.size
+                state.undefined_lanes |= (2 << span.repeats) - 1 << lane + start // span.size
         if problem:
-            report(checker, warp, state, problem, lane + start // run.size, -1)
+            report(checker, warp, state, problem, lane + start // span.size, -1)
     return is_good
 
 

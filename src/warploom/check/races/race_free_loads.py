@@ -1,6 +1,7 @@
-"""Passes loads that cannot race, after no more than a look at their bounds. `stores` and `pointers` find those."""
+"""The fast path for loads that static analysis has shown cannot race, and that only need to be valid."""
 
-from warploom.check.records import ALL_WRITTEN, Checker, Site, own_block
+from warploom.check.kinds import ALL_WRITTEN
+from warploom.check.records import Checker, Site, own_block
 from warploom.engine.blocks import Words
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
@@ -11,6 +12,7 @@ from warploom.state.watching import Touch
 
 @native
 def _is_within(touch: Touch, start: int, end: int) -> bool:
+    """Whether all lanes are in a range. It ORs the signs of differences, because that vectorises."""
     last, signs = end - touch.size, 0
     for lane in range(WARP_SIZE):
         signs |= touch.addresses[lane] - start | last - touch.addresses[lane]
@@ -19,6 +21,7 @@ def _is_within(touch: Touch, start: int, end: int) -> bool:
 
 @native
 def _reads_written_variables(checker: Checker, warp: Warp, touch: Touch) -> bool:
+    """Whether a shared load is in bounds and reads only written bytes. It also advances `written_end`."""
     own, start = own_block(checker, warp), SHARED_WINDOW + warp.grid.reserved_shared_bytes
     if _is_within(touch, start, SHARED_WINDOW + own.written_end):
         return True
@@ -36,7 +39,7 @@ def _reads_written_variables(checker: Checker, warp: Warp, touch: Touch) -> bool
 
 
 @native
-def is_quiet(checker: Checker, warp: Warp, site: Site, touch: Touch) -> bool:
+def is_race_free(checker: Checker, warp: Warp, site: Site, touch: Touch) -> bool:
     first = touch.addresses[0]
     if first >= SHARED_WINDOW:
         alone = warp.grid.blocks_per_cluster == 1

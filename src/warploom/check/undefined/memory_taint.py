@@ -1,19 +1,11 @@
-"""Shared and local memory in each trial. An access that has just happened is in `WarpState.heard`, and in bounds."""
+"""Taint in shared and local memory. The access in hand is `WarpState.last_touch`, and is in bounds."""
 
-from warploom.check.records import LANE_SHIFT, WARP_SHIFT, Byte, Bytes, Checker, Site, WarpState, stack_states
-from warploom.check.undefined.records import (
-    CONTENTS,
-    IS_ORIGIN,
-    LOCAL,
-    OFFSET_SHIFT,
-    PARTIAL,
-    TRIALS,
-    UNCHANGED,
-    Held,
-    Trials,
-)
+from warploom.check.kinds import Byte
+from warploom.check.records import Bytes, Checker, Site, WarpState, cluster_block, stack_states
+from warploom.check.undefined.origins import LOCAL, PARTIAL, new_origin
+from warploom.check.undefined.records import TRIAL_WORDS, TRIALS, ByteTaint, TaintState
 from warploom.native.functions import native
-from warploom.native.intrinsics import address_of, lowest_bit, view
+from warploom.native.intrinsics import lowest_bit, view
 from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
 from warploom.state.records import WARP_SIZE, Warp
 
@@ -21,28 +13,25 @@ _OFFSET_MASK = (1 << RANK_SHIFT) - 1
 
 
 @native
-def private_lanes(state: WarpState) -> int:
-    """Those whose access was not to global memory."""
+def non_global_lanes(state: WarpState) -> int:
+    """The lanes that accessed shared or local memory."""
     lanes = 0
     for lane in range(WARP_SIZE):
-        lanes |= (state.heard.addresses[lane] >= LOCAL_WINDOW) << lane
-    return lanes & state.heard.lanes
+        lanes |= (state.last_touch.addresses[lane] >= LOCAL_WINDOW) << lane
+    return lanes & state.last_touch.lanes
 
 
 @native
-def _held(trials: Trials, warp: Warp, state: WarpState, lane: int, address: int) -> Held:
+def _byte_taint(taint: TaintState, warp: Warp, state: WarpState, lane: int, address: int) -> ByteTaint:
     if address >= SHARED_WINDOW:
-        return trials.shared[
-            (address - SHARED_WINDOW >> RANK_SHIFT) * warp.grid.shared_bytes + (address & _OFFSET_MASK)
-        ]
-    return trials.local[(state.number * WARP_SIZE + lane) * warp.grid.local_bytes + address - LOCAL_WINDOW]
+        rank = address - SHARED_WINDOW >> RANK_SHIFT
+        return taint.shared[rank * warp.grid.shared_bytes + (address & _OFFSET_MASK)]
+    return taint.local[(state.number * WARP_SIZE + lane) * warp.grid.local_bytes + address - LOCAL_WINDOW]
 
 
 @native
 def _in_block(warp: Warp, address: int, start: int) -> Bytes:
-    rank = address - SHARED_WINDOW >> RANK_SHIFT
-    block = address_of(warp.block) + (rank - warp.block.rank) * warp.grid.block_bytes
-    return view(Bytes, block + start + (address & _OFFSET_MASK))
+    return view(Bytes, cluster_block(warp, address - SHARED_WINDOW >> RANK_SHIFT) + start + (address & _OFFSET_MASK))
 
 
 @native
@@ -62,70 +51,62 @@ def _is_unwritten(checker: Checker, warp: Warp, lane: int, address: int) -> bool
 
 
 @native
-def mark_loaded(checker: Checker, trials: Trials, warp: Warp, state: WarpState, site: Site) -> int:
-    """Gives the lanes that have loaded marked bytes, and adds their origins to `Trials.origins`."""
-    lanes, found = private_lanes(state), 0
+def taint_loaded(checker: Checker, taint: TaintState, warp: Warp, state: WarpState, site: Site) -> int:
+    """Returns the lanes that have loaded tainted bytes, and puts their origins in `TaintState.origins`."""
+    lanes, found = non_global_lanes(state), 0
+    touch = state.last_touch
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        address, marked = state.heard.addresses[lane], 0
-        end = address + state.heard.size
-        while address < end:
-            held = _held(trials, warp, state, lane, address)
-            if site.can_be_followed and _is_unwritten(checker, warp, lane, address):
-                reader = state.number << WARP_SHIFT | lane << LANE_SHIFT | site.number
-                held.origin = IS_ORIGIN | UNCHANGED | address % (1 << WINDOW_BITS) << OFFSET_SHIFT | reader
-                held.origin |= LOCAL * (address < SHARED_WINDOW)
+        tainted = 0
+        for address in range(touch.addresses[lane], touch.addresses[lane] + touch.size):
+            byte = _byte_taint(taint, warp, state, lane, address)
+            if site.is_repeatable and _is_unwritten(checker, warp, lane, address):
+                byte.origin = new_origin(address % (1 << WINDOW_BITS), state.number, lane, site.number)
+                byte.origin |= LOCAL if address < SHARED_WINDOW else 0
                 for trial in range(TRIALS):
-                    held.values[trial] = CONTENTS[trial] >> 8 * (address & 3)
-            if held.origin:
-                held.values[TRIALS] = _content(warp, lane, address)[0]
+                    byte.values[trial] = TRIAL_WORDS[trial] >> 8 * (address & 3)
+            if byte.origin:
+                byte.values[TRIALS] = _content(warp, lane, address)[0]
                 if not found >> lane & 1:
-                    trials.origins[lane] = held.origin
-                found, marked = found | 1 << lane, marked + 1
-            address += 1
-        if marked % min(state.heard.size, 4):
-            trials.origins[lane] |= PARTIAL
+                    taint.origins[lane] = byte.origin
+                found, tainted = found | 1 << lane, tainted + 1
+        if tainted % min(state.last_touch.size, 4):
+            taint.origins[lane] |= PARTIAL
     return found
 
 
 @native
-def show_trial(trials: Trials, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
-    """Puts a trial's values in the marked bytes that some lanes have accessed. `TRIALS` puts the true ones back."""
+def set_trial_bytes(checker: Checker, taint: TaintState, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
+    """Puts a trial's values in the tainted bytes that `lanes` have loaded.
+
+    `TRIALS` puts the true values back. It also untaints unwritten bytes, which a warp that tracks no taint may write.
+    """
+    touch = state.last_touch
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        for address in range(state.heard.addresses[lane], state.heard.addresses[lane] + state.heard.size):
-            held = _held(trials, warp, state, lane, address)
-            if held.origin:
-                _content(warp, lane, address)[0] = held.values[trial]
+        for address in range(touch.addresses[lane], touch.addresses[lane] + touch.size):
+            byte = _byte_taint(taint, warp, state, lane, address)
+            if byte.origin:
+                _content(warp, lane, address)[0] = byte.values[trial]
+                if trial == TRIALS and _is_unwritten(checker, warp, lane, address):
+                    byte.origin = 0
 
 
 @native
-def unmark_unwritten(checker: Checker, trials: Trials, warp: Warp, state: WarpState, lanes: int) -> None:
-    """A warp that does not follow may be the one to write them."""
+def note_stored(taint: TaintState, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
+    """Records what a trial has stored. The true store comes first, as `TRIALS`, and untaints the bytes."""
+    touch = state.last_touch
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        for address in range(state.heard.addresses[lane], state.heard.addresses[lane] + state.heard.size):
-            if _is_unwritten(checker, warp, lane, address):
-                _held(trials, warp, state, lane, address).origin = 0
-
-
-@native
-def note_stored(trials: Trials, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
-    """Call it for the true store first, as `TRIALS`. With no more than that, the bytes are left unmarked."""
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        address = state.heard.addresses[lane]
-        end = address + state.heard.size
-        while address < end:
-            held = _held(trials, warp, state, lane, address)
-            held.values[trial] = _content(warp, lane, address)[0]
+        for address in range(touch.addresses[lane], touch.addresses[lane] + touch.size):
+            byte = _byte_taint(taint, warp, state, lane, address)
+            byte.values[trial] = _content(warp, lane, address)[0]
             if trial == TRIALS:
-                held.origin = 0
-            elif held.values[trial] != held.values[TRIALS] and trials.origins[lane]:
-                held.origin = trials.origins[lane]
-                trials.stacked[state.number] = held.origin if address < SHARED_WINDOW else trials.stacked[state.number]
-            address += 1
+                byte.origin = 0
+            elif byte.values[trial] != byte.values[TRIALS] and taint.origins[lane]:
+                byte.origin = taint.origins[lane]
+                if address < SHARED_WINDOW:
+                    taint.local_origins[state.number] = byte.origin

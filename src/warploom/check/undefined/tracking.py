@@ -1,57 +1,77 @@
-"""The handler of every instruction in a warp that follows undefined values."""
+"""The handler of every instruction in a warp that tracks taint.
 
-from warploom.check.records import (
-    SITE_MASK,
-    TICK_SHIFT,
-    Checker,
-    Problem,
-    WarpState,
-    checker_of,
-    executing,
-    own_state,
-    state_of,
-)
+Tiled code often reads past the valid part of a tile and drops the value, so the read alone is no error. After such a
+read, the warp repeats each instruction in a few trials, each with other undefined values. A result that differs between
+trials is tainted with its origin: the read that it comes from.
+"""
+
+from warploom.check.epochs import SITE_MASK, TICK_SHIFT
+from warploom.check.kinds import Problem
+from warploom.check.records import Checker, WarpState, checker_of, cluster_block, executing, own_state, state_of
 from warploom.check.reports import report
-from warploom.check.undefined.memory_taint import mark_loaded, note_stored, private_lanes, show_trial, unmark_unwritten
-from warploom.check.undefined.records import (
-    DIRECT,
-    LOCAL,
-    OFFSET_SHIFT,
-    PARTIAL,
-    TRIALS,
-    UNCHANGED,
-    Flow,
-    Passage,
-    Trials,
-)
+from warploom.check.undefined.memory_taint import non_global_lanes, note_stored, set_trial_bytes, taint_loaded
+from warploom.check.undefined.origins import DIRECT, LOCAL, OFFSET_SHIFT, PARTIAL, UNCHANGED
+from warploom.check.undefined.records import TRIALS, ByteTaint, Propagation, TaintRule, TaintState
 from warploom.check.undefined.register_taint import (
-    any_marked,
+    any_tainted,
     clear_results,
-    enter_trial,
-    mark_results,
-    mark_undefined,
-    marked_lanes,
-    marks_of,
     note_results,
     restore,
     save,
+    set_trial_rows,
+    taint_of,
+    taint_results,
+    taint_undefined,
+    tainted_lanes,
     take_origins,
 )
-from warploom.engine.blocks import block_of, warp_of
+from warploom.engine.blocks import warp_of
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, call, fill_bytes, lowest_bit, view
+from warploom.native.records import size_of
 from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
-from warploom.state.records import OP_BYTES, WARP_SIZE, Event, Op, Warp
+from warploom.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Block, Event, Op, Warp
+
+_TAINT_BYTES = size_of(ByteTaint)
+
+
+@native
+def _clear(checker: Checker, warp: Warp, taint: TaintState) -> None:
+    """Clears the taint that an earlier cluster has left."""
+    grid, stack_bytes = warp.grid, _TAINT_BYTES * WARP_SIZE * warp.grid.local_bytes
+    fill_bytes(address_of(taint.tainted), 0, 8 * checker.warps * taint.row_count)
+    if taint.is_shared:
+        fill_bytes(address_of(taint.shared), 0, _TAINT_BYTES * grid.blocks_per_cluster * grid.shared_bytes)
+        taint.is_shared = 0
+    for number in range(checker.warps):
+        if taint.local_origins[number]:
+            fill_bytes(address_of(taint.local) + number * stack_bytes, 0, stack_bytes)
+            taint.local_origins[number] = 0
+
+
+@native
+def start_tracking(checker: Checker, warp: Warp, state: WarpState) -> bool:
+    """Switches a warp to `track_taint`. Returns False if Python has failed to allocate the `TaintState`."""
+    cluster = state.cluster
+    cluster.taint = cluster.taint or call(checker.new_taint)
+    if not cluster.taint:
+        return False
+    taint = view(TaintState, cluster.taint)
+    if taint.first_tick != cluster.first_tick:
+        taint.first_tick = cluster.first_tick
+        _clear(checker, warp, taint)
+    warp.grid, state.is_tracking = taint.grid, 1
+    return True
 
 
 @native
 def _report(checker: Checker, warp: Warp, state: WarpState, origin: int, lane: int, is_sure: bool) -> None:
-    instance = state.instance
+    occurrence = state.occurrence
     window = LOCAL_WINDOW if origin & LOCAL else SHARED_WINDOW
     offset, site = (origin & DIRECT - 1) >> OFFSET_SHIFT, origin & SITE_MASK
-    instance.pc, instance.address = (offset, site) if origin & DIRECT else (checker.site_pcs[site], window + offset)
-    instance.other = state.tick << TICK_SHIFT | origin & (1 << TICK_SHIFT) - 1
-    source = checker.sites[instance.pc]
+    occurrence.pc, occurrence.address = (offset, site) if origin & DIRECT else (checker.site_pcs[site], window + offset)
+    occurrence.other = state.tick << TICK_SHIFT | origin & (1 << TICK_SHIFT) - 1
+    source = checker.sites[occurrence.pc]
     is_global = origin & DIRECT != 0 and source.is_plain != 0  # that read has a report of its own
     if is_sure or is_global:
         source.is_used = 1
@@ -61,121 +81,121 @@ def _report(checker: Checker, warp: Warp, state: WarpState, origin: int, lane: i
 
 @native
 def _report_rows(checker: Checker, warp: Warp, state: WarpState, first: int, end: int, lanes: int, sure: bool) -> None:
-    trials = view(Trials, state.cluster.trials)
+    taint = view(TaintState, state.cluster.taint)
     for index in range(first, end):
-        found = marked_lanes(trials, state, index) & lanes
+        found = tainted_lanes(taint, state, index) & lanes
         lanes &= ~found
         while found:
-            _report(
-                checker, warp, state, marks_of(trials, state, index).origins[lowest_bit(found)], lowest_bit(found), sure
-            )
+            lane = lowest_bit(found)
+            _report(checker, warp, state, taint_of(taint, state, index).origins[lane], lane, sure)
             found &= found - 1
 
 
 @native
-def _padded_lanes(trials: Trials, state: WarpState, flow: Flow) -> int:
-    """Those that only copy unwritten bytes along with others, as a structure with padding would."""
-    unchanged, beside_others = -1, -flow.copies_structure
-    for index in range(flow.first_source, flow.first_result):
-        marked, origins = marked_lanes(trials, state, index), marks_of(trials, state, index).origins
+def _padded_lanes(taint: TaintState, state: WarpState, rule: TaintRule) -> int:
+    """The lanes that only copy unwritten bytes along with written ones, as for a structure with padding."""
+    unchanged, beside_others = ALL_LANES, ALL_LANES if rule.copies_structure else 0
+    for index in range(rule.first_source, rule.first_result):
+        tainted, origins = tainted_lanes(taint, state, index), taint_of(taint, state, index).origins
         for lane in range(WARP_SIZE):
-            origin = origins[lane] if marked >> lane & 1 else UNCHANGED | PARTIAL
+            origin = origins[lane] if tainted >> lane & 1 else UNCHANGED | PARTIAL
             unchanged &= ~((origin & UNCHANGED == 0) << lane)
             beside_others |= (origin & PARTIAL != 0) << lane
     return unchanged & beside_others
 
 
 @native
-def _have_all_follow(checker: Checker, warp: Warp, trials: Trials) -> None:
-    grid, trials.is_shared = warp.grid, 1
+def _track_in_all_warps(checker: Checker, warp: Warp, taint: TaintState) -> None:
+    grid, taint.is_shared = warp.grid, 1
     for rank in range(grid.blocks_per_cluster):
-        block = block_of(grid, address_of(warp.block), rank - warp.block.rank)
+        block = view(Block, cluster_block(warp, rank))
         for index in range(grid.warps_per_block):
             warp_of(grid, block, index).grid = grid
-            state_of(checker, address_of(block), index).is_following = 1
+            state_of(checker, address_of(block), index).is_tracking = 1
 
 
 @native
-def _store(checker: Checker, warp: Warp, state: WarpState, flow: Flow, op: Op, active: int) -> None:
-    """A store that goes elsewhere in a trial is not followed there."""
-    trials, lanes, private = view(Trials, state.cluster.trials), executing(warp, op, active), private_lanes(state)
-    is_global = flow.may_be_global != 0 and not private
-    _report_rows(checker, warp, state, flow.first, flow.first_address, active, is_global)
-    _report_rows(checker, warp, state, flow.first_address, flow.first_source, lanes, is_global)
-    note_stored(trials, warp, state, private, TRIALS)
-    if not any_marked(trials, state, flow.first_source, flow.first_result) & lanes:
+def _store(checker: Checker, warp: Warp, state: WarpState, rule: TaintRule, op: Op, active: int) -> None:
+    """Passes taint to shared or local memory, and reports any other use of it. A tainted address is not tracked."""
+    taint, lanes = view(TaintState, state.cluster.taint), executing(warp, op, active)
+    non_global = non_global_lanes(state)
+    is_global = rule.may_be_global != 0 and not non_global
+    _report_rows(checker, warp, state, rule.first, rule.first_address, active, is_global)
+    _report_rows(checker, warp, state, rule.first_address, rule.first_source, lanes, is_global)
+    note_stored(taint, warp, state, non_global, TRIALS)
+    if not any_tainted(taint, state, rule.first_source, rule.first_result) & lanes:
         return
-    if private != lanes:
-        padded = _padded_lanes(trials, state, flow)
-        _report_rows(checker, warp, state, flow.first_source, flow.first_result, lanes & ~private & ~padded, True)
-        _report_rows(checker, warp, state, flow.first_source, flow.first_result, lanes & ~private & padded, False)
+    if non_global != lanes:
+        padded = _padded_lanes(taint, state, rule)
+        _report_rows(checker, warp, state, rule.first_source, rule.first_result, lanes & ~non_global & ~padded, True)
+        _report_rows(checker, warp, state, rule.first_source, rule.first_result, lanes & ~non_global & padded, False)
         return
-    if any_marked(trials, state, flow.first, flow.first_source) & active:  # its value may be its address too
+    if any_tainted(taint, state, rule.first, rule.first_source) & active:  # a trial could change the address too
         return
-    take_origins(trials, state, flow.first_source, flow.first_result, -1)
+    take_origins(taint, state, rule.first_source, rule.first_result, -1)
     for trial in range(TRIALS):
-        enter_trial(trials, warp, state, op, flow.first_source, flow.first_result, trial)
-        call(flow.bare_handler, warp, op, active, op)
-        note_stored(trials, warp, state, private, trial)
-        restore(trials, warp, flow, False)
-    call(flow.bare_handler, warp, op, active, op)
-    if state.heard.addresses[0] >= SHARED_WINDOW and not trials.is_shared:
-        _have_all_follow(checker, warp, trials)
+        set_trial_rows(taint, warp, state, op, rule.first_source, rule.first_result, trial)
+        call(rule.bare_handler, warp, op, active, op)
+        note_stored(taint, warp, state, non_global, trial)
+        restore(taint, warp, rule, False)
+    call(rule.bare_handler, warp, op, active, op)
+    if state.last_touch.addresses[0] >= SHARED_WINDOW and not taint.is_shared:
+        _track_in_all_warps(checker, warp, taint)
 
 
 @native
-def _run_trials(checker: Checker, warp: Warp, state: WarpState, flow: Flow, op: Op, active: int, loaded: int) -> None:
-    trials = view(Trials, state.cluster.trials)
-    save(trials, warp, flow, True)
+def _run_trials(checker: Checker, warp: Warp, state: WarpState, op: Op, active: int, loaded: int) -> None:
+    taint = view(TaintState, state.cluster.taint)
+    rule = taint.rules[state.occurrence.user_pc]
+    save(taint, warp, rule, True)
     for trial in range(TRIALS):
-        restore(trials, warp, flow, False)
-        enter_trial(trials, warp, state, op, flow.first_result, flow.end, trial)
-        enter_trial(trials, warp, state, op, flow.first, flow.first_result, trial)
-        show_trial(trials, warp, state, loaded, trial)
-        call(flow.bare_handler, warp, op, active, op)
-        if warp.event == Event.FAULT and flow.may_be_global and not private_lanes(state):
-            _report_rows(checker, warp, state, flow.first, flow.first_source, warp.event_lanes, True)
+        restore(taint, warp, rule, False)
+        set_trial_rows(taint, warp, state, op, rule.first_result, rule.end, trial)
+        set_trial_rows(taint, warp, state, op, rule.first, rule.first_result, trial)
+        set_trial_bytes(checker, taint, warp, state, loaded, trial)
+        call(rule.bare_handler, warp, op, active, op)
+        if warp.event == Event.FAULT and rule.may_be_global and not non_global_lanes(state):
+            _report_rows(checker, warp, state, rule.first, rule.first_source, warp.event_lanes, True)
         if warp.event != Event.NONE:
             warp.event = Event.NONE
-            restore(trials, warp, flow, True)
-        note_results(trials, warp, state, flow, trial)
-    show_trial(trials, warp, state, loaded, TRIALS)
-    unmark_unwritten(checker, trials, warp, state, loaded)
-    restore(trials, warp, flow, True)
-    mark_results(trials, state, flow, active)
+            restore(taint, warp, rule, True)
+        note_results(taint, warp, state, rule, trial)
+    set_trial_bytes(checker, taint, warp, state, loaded, TRIALS)
+    restore(taint, warp, rule, True)
+    taint_results(taint, state, rule, active)
 
 
 @native
-def follow(warp: Warp, op: Op, active: int, last: int) -> int:
-    """A handler. It runs one instruction, whatever the last is."""
+def track_taint(warp: Warp, op: Op, active: int, last: int) -> int:
+    """A handler that runs exactly one instruction, whatever `last` is."""
     checker, pc, lanes = checker_of(warp), (address_of(op) - warp.grid.ops) // OP_BYTES, executing(warp, op, active)
     state = own_state(checker, warp)
-    trials = view(Trials, state.cluster.trials)
-    flow, state.instance.user_pc, state.heard.lanes = trials.flows[pc], pc, 0
-    passage, loaded, state.undefined_lanes = flow.passage, 0, 0
-    marked = any_marked(trials, state, flow.first, flow.first_address) & active
-    marked |= any_marked(trials, state, flow.first_address, flow.first_result) & lanes
-    if passage >= Passage.DECIDES:
-        _report_rows(checker, warp, state, flow.first, flow.first_result, marked, passage == Passage.DECIDES)
-        if flow.calls_host and lanes and trials.stacked[state.number]:
-            _report(checker, warp, state, trials.stacked[state.number], lowest_bit(lanes), True)
-    elif marked or passage == Passage.LOADS:
-        save(trials, warp, flow, False)
-        fill_bytes(address_of(trials.origins), 0, 8 * WARP_SIZE)
-    call(flow.handler, warp, op, active, op)
+    taint = view(TaintState, state.cluster.taint)
+    rule, state.occurrence.user_pc, state.last_touch.lanes = taint.rules[pc], pc, 0
+    propagation, loaded, state.undefined_lanes = rule.propagation, 0, 0
+    tainted = any_tainted(taint, state, rule.first, rule.first_address) & active
+    tainted |= any_tainted(taint, state, rule.first_address, rule.first_result) & lanes
+    if propagation >= Propagation.DECIDES:
+        _report_rows(checker, warp, state, rule.first, rule.first_result, tainted, propagation == Propagation.DECIDES)
+        if rule.calls_host and lanes and taint.local_origins[state.number]:
+            _report(checker, warp, state, taint.local_origins[state.number], lowest_bit(lanes), True)
+    elif tainted or propagation == Propagation.LOADS:
+        save(taint, warp, rule, False)
+        fill_bytes(address_of(taint.origins), 0, 8 * WARP_SIZE)
+    call(rule.handler, warp, op, active, op)
     if warp.event != Event.NONE:
         return address_of(op)
-    if passage == Passage.STORES:
-        _store(checker, warp, state, flow, op, active)
-    elif passage == Passage.LOADS and checker.sites[pc].can_be_followed | checker.sites[pc].loads_argument:
-        loaded = mark_loaded(checker, trials, warp, state, checker.sites[pc])
-    if (marked or loaded) and passage <= Passage.LOADS and not warp.meeting:
-        kept_bits = -1 if passage == Passage.COPIES else ~UNCHANGED
-        take_origins(trials, state, flow.first, flow.first_source, ~UNCHANGED)
-        take_origins(trials, state, flow.first_source, flow.first_result, kept_bits)
-        _run_trials(checker, warp, state, flow, op, active, loaded)
+    if propagation == Propagation.STORES:
+        _store(checker, warp, state, rule, op, active)
+    elif propagation == Propagation.LOADS and checker.sites[pc].is_repeatable | checker.sites[pc].loads_argument:
+        loaded = taint_loaded(checker, taint, warp, state, checker.sites[pc])
+    if (tainted or loaded) and propagation <= Propagation.LOADS and not warp.meeting:
+        kept_bits = -1 if propagation == Propagation.COPIES else ~UNCHANGED
+        take_origins(taint, state, rule.first, rule.first_source, ~UNCHANGED)
+        take_origins(taint, state, rule.first_source, rule.first_result, kept_bits)
+        _run_trials(checker, warp, state, op, active, loaded)
     else:
-        clear_results(trials, state, flow, lanes)
-    for index in range(flow.first_result, flow.end if state.undefined_lanes else 0):
-        mark_undefined(trials, state, index, pc)
+        clear_results(taint, state, rule, lanes)
+    for index in range(rule.first_result, rule.end if state.undefined_lanes else 0):
+        taint_undefined(taint, state, index, pc)
     return address_of(op)

@@ -6,6 +6,8 @@ from enum import IntEnum
 from warploom.device.memory.allocations import AddressSpace, Kind
 from warploom.device.status import DeviceError, Status
 from warploom.device.work.base import Batch, Work
+from warploom.device.work.graphs import Conditional, Graph, Node, graphs_in
+from warploom.device.work.launches import KernelLaunch
 from warploom.device.work.transfers import Copy, Fill, Region
 
 

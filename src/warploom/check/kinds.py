@@ -1,0 +1,64 @@
+"""The kinds of byte state, scope, synchronisation and problem that the checker tells apart."""
+
+from enum import IntEnum
+
+ALL_WRITTEN = 0x0101_0101  # the `Byte` states of a word that is wholly written
+
+
+class Byte(IntEnum):
+    UNWRITTEN = 0
+    WRITTEN = 1
+    OUTSIDE = 2
+    FREED = 4
+
+
+class SyncScope(IntEnum):
+    NONE = 0
+    BLOCK = 1
+    CLUSTER = 2
+    GPU = 3
+
+
+class SyncRole(IntEnum):
+    """How an instruction synchronises, apart from its accesses."""
+
+    NONE = 0
+    FENCE = 1
+    WARP_SYNC = 2
+    BARRIER = 3
+    CLUSTER_BARRIER = 4
+    COMMIT_COPIES = 5
+    PRODUCT = 6
+    AWAIT_PRODUCTS = 7
+    ACQUIRE = 8  # the half of a device-wide fence that a consumer needs
+    CALL_INTO_HEADER = 9
+
+
+class Observed(IntEnum):
+    """How a thread has observed another cluster's release without acquiring it."""
+
+    NOT = 0
+    BY_LOAD = 1  # with a relaxed load, or an atomic that changed nothing
+    BY_UPDATE = 2  # with a relaxed atomic that took a ticket or a lock
+
+
+class Problem(IntEnum):
+    OUTSIDE = 1
+    FREED = 2
+    EXITED_BLOCK = 3
+    UNWRITTEN = 4
+    UNWRITTEN_SCRATCH = 5  # in global memory, just past what the same cluster has written
+    PARTLY_WRITTEN = 6
+    RACE = 7
+    SAME_VALUE = 8
+    NOT_ACQUIRED = 9
+    NOT_ACQUIRED_BUT_SAFE = 10
+    DIFFERENT_BARRIERS = 11
+    SKIPPED_BARRIER = 12
+    NOT_IN_MASK = 13
+    MASKS_DIFFER = 14
+    ABSENT_SOURCE = 15
+    EXITED_PAST_BARRIER = 16
+    SKIPPED_MEETING = 17
+    USED = 18  # an undefined value
+    PERHAPS_USED = 19
