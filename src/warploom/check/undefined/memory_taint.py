@@ -77,36 +77,26 @@ def taint_loaded(checker: Checker, taint: TaintState, warp: Warp, state: WarpSta
 
 
 @native
-def set_trial_bytes(checker: Checker, taint: TaintState, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
-    """Puts a trial's values in the tainted bytes that `lanes` have loaded.
+def apply_trial(checker: Checker, warp: Warp, state: WarpState, lanes: int, trial: int, is_store: bool) -> None:
+    """Before a load, puts a trial's values in its tainted bytes. After a store, records the trial's values.
 
-    `TRIALS` puts the true values back. It also untaints unwritten bytes, which a warp that tracks no taint may write.
+    Trial `TRIALS` is the true execution: it comes last for a load, and first for a store.
     """
-    touch = state.last_touch
+    taint, touch = view(TaintState, state.cluster.taint), state.last_touch
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         for address in range(touch.addresses[lane], touch.addresses[lane] + touch.size):
-            byte = _byte_taint(taint, warp, state, lane, address)
-            if byte.origin:
-                _content(warp, lane, address)[0] = byte.values[trial]
-                if trial == TRIALS and _is_unwritten(checker, warp, lane, address):
+            byte, content = _byte_taint(taint, warp, state, lane, address), _content(warp, lane, address)
+            if is_store:
+                byte.values[trial] = content[0]
+                if trial == TRIALS:
                     byte.origin = 0
-
-
-@native
-def note_stored(taint: TaintState, warp: Warp, state: WarpState, lanes: int, trial: int) -> None:
-    """Records what a trial has stored. The true store comes first, as `TRIALS`, and untaints the bytes."""
-    touch = state.last_touch
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        for address in range(touch.addresses[lane], touch.addresses[lane] + touch.size):
-            byte = _byte_taint(taint, warp, state, lane, address)
-            byte.values[trial] = _content(warp, lane, address)[0]
-            if trial == TRIALS:
-                byte.origin = 0
-            elif byte.values[trial] != byte.values[TRIALS] and taint.origins[lane]:
-                byte.origin = taint.origins[lane]
-                if address < SHARED_WINDOW:
-                    taint.local_origins[state.number] = byte.origin
+                elif byte.values[trial] != byte.values[TRIALS] and taint.origins[lane]:
+                    byte.origin = taint.origins[lane]
+                    if address < SHARED_WINDOW:
+                        taint.local_origins[state.number] = byte.origin
+            elif byte.origin:
+                content[0] = byte.values[trial]
+                if trial == TRIALS and _is_unwritten(checker, warp, lane, address):
+                    byte.origin = 0  # a warp that tracks no taint may be the one to write it

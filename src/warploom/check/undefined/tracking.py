@@ -9,7 +9,7 @@ from warploom.check.epochs import SITE_MASK, TICK_SHIFT
 from warploom.check.kinds import Problem
 from warploom.check.records import Checker, WarpState, checker_of, cluster_block, executing, own_state, state_of
 from warploom.check.reports import report
-from warploom.check.undefined.memory_taint import non_global_lanes, note_stored, set_trial_bytes, taint_loaded
+from warploom.check.undefined.memory_taint import apply_trial, non_global_lanes, taint_loaded
 from warploom.check.undefined.origins import DIRECT, LOCAL, OFFSET_SHIFT, PARTIAL, UNCHANGED
 from warploom.check.undefined.records import TRIALS, ByteTaint, Propagation, TaintRule, TaintState
 from warploom.check.undefined.register_taint import (
@@ -122,7 +122,7 @@ def _store(checker: Checker, warp: Warp, state: WarpState, rule: TaintRule, op: 
     is_global = rule.may_be_global != 0 and not non_global
     _report_rows(checker, warp, state, rule.first, rule.first_address, active, is_global)
     _report_rows(checker, warp, state, rule.first_address, rule.first_source, lanes, is_global)
-    note_stored(taint, warp, state, non_global, TRIALS)
+    apply_trial(checker, warp, state, non_global, TRIALS, True)
     if not any_tainted(taint, state, rule.first_source, rule.first_result) & lanes:
         return
     if non_global != lanes:
@@ -136,7 +136,7 @@ def _store(checker: Checker, warp: Warp, state: WarpState, rule: TaintRule, op: 
     for trial in range(TRIALS):
         set_trial_rows(taint, warp, state, op, rule.first_source, rule.first_result, trial)
         call(rule.bare_handler, warp, op, active, op)
-        note_stored(taint, warp, state, non_global, trial)
+        apply_trial(checker, warp, state, non_global, trial, True)
         restore(taint, warp, rule, False)
     call(rule.bare_handler, warp, op, active, op)
     if state.last_touch.addresses[0] >= SHARED_WINDOW and not taint.is_shared:
@@ -152,7 +152,7 @@ def _run_trials(checker: Checker, warp: Warp, state: WarpState, op: Op, active: 
         restore(taint, warp, rule, False)
         set_trial_rows(taint, warp, state, op, rule.first_result, rule.end, trial)
         set_trial_rows(taint, warp, state, op, rule.first, rule.first_result, trial)
-        set_trial_bytes(checker, taint, warp, state, loaded, trial)
+        apply_trial(checker, warp, state, loaded, trial, False)
         call(rule.bare_handler, warp, op, active, op)
         if warp.event == Event.FAULT and rule.may_be_global and not non_global_lanes(state):
             _report_rows(checker, warp, state, rule.first, rule.first_source, warp.event_lanes, True)
@@ -160,7 +160,7 @@ def _run_trials(checker: Checker, warp: Warp, state: WarpState, op: Op, active: 
             warp.event = Event.NONE
             restore(taint, warp, rule, True)
         note_results(taint, warp, state, rule, trial)
-    set_trial_bytes(checker, taint, warp, state, loaded, TRIALS)
+    apply_trial(checker, warp, state, loaded, TRIALS, False)
     restore(taint, warp, rule, True)
     taint_results(taint, state, rule, active)
 
