@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from warploom.ptx.parser import parse_module
+from warploom.isa.ptx.parser import parse_module
 
 SIZES = (20_000, 200_000)
 

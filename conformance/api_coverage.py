@@ -7,9 +7,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from warploom.cuda.catalogue import declare_all
-from warploom.cuda.declarations import DECLARATIONS, without_stream_suffix
-from warploom.cuda.headers import exported_names
+from warploom.apis.cuda.catalogue import declare_all
+from warploom.apis.cuda.declarations import DECLARATIONS, without_stream_suffix
+from warploom.apis.cuda.headers import exported_names
 
 PAGE = Path(__file__).parents[1] / "docs" / "cuda-api.md"
 HEADING = "## Coverage\n"

@@ -15,14 +15,14 @@ from conformance.tensor import recordings as tensor_recordings
 from conformance.tensor.replay import module_of as tensor_module_of
 from conformance.textures import probe
 from conformance.textures import record as textures
-from warploom.engine.loader import LoadedModule
+from warploom.compiler.linking.loader import LoadedModule
 from warploom.errors import UnsupportedError
-from warploom.handlers.definitions import DEFINITIONS, Definition
+from warploom.isa.definitions import DEFINITIONS, Definition
+from warploom.isa.program.module import Module
+from warploom.isa.ptx.parser import parse_module
+from warploom.isa.sass.lifter import lift_module
 from warploom.memory.arena import DeviceMemory
-from warploom.program.module import Module
-from warploom.ptx.parser import parse_module
-from warploom.sass.lifter import lift_module
-from warploom.toolkit import tool_path
+from warploom.support.toolkit import tool_path
 
 PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 LONGEST_LIST = 24

@@ -9,18 +9,18 @@ from argparse import ArgumentParser
 from collections import defaultdict
 from pathlib import Path
 
-import warploom.semantics  # noqa: F401 (registers the definitions)
-from warploom.arch.generations import architecture_of
-from warploom.binary.cubin import Cubin
-from warploom.binary.files import read_file
-from warploom.binary.image import ImageKind
-from warploom.binary.targets import Target
+import warploom.isa.semantics  # noqa: F401 (registers the definitions)
 from warploom.errors import UnsupportedError
-from warploom.handlers.forms import bind
-from warploom.program.operands import Immediate
-from warploom.sass.decoding import FunctionContext
-from warploom.sass.disassembly import decode, disassemble_afresh
-from warploom.sass.lifter import lift_instruction, lift_module
+from warploom.isa.arch.generations import architecture_of
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.image import ImageKind
+from warploom.isa.binary.targets import Target
+from warploom.isa.forms import bind
+from warploom.isa.program.operands import Immediate
+from warploom.isa.sass.decoding import FunctionContext
+from warploom.isa.sass.disassembly import decode, disassemble_afresh
+from warploom.isa.sass.lifter import lift_instruction, lift_module
 
 WITHOUT_SCHEDULE = (1 << 41) - 1
 BATCH_INSTRUCTIONS = 500_000

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import warploom.semantics  # noqa: F401 (registers the definitions)
-from warploom.binary.files import read_file
-from warploom.binary.image import ImageKind
-from warploom.engine.loader import LoadedModule
+import warploom.isa.semantics  # noqa: F401 (registers the definitions)
+from warploom.compiler.linking.loader import LoadedModule
 from warploom.errors import UnsupportedError
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.image import ImageKind
+from warploom.isa.program.instruction import Instruction
+from warploom.isa.program.module import Function, Module
+from warploom.isa.ptx.parser import parse_module
 from warploom.memory.arena import DeviceMemory
-from warploom.program.instruction import Instruction
-from warploom.program.module import Function, Module
-from warploom.ptx.parser import parse_module
 
 
 def problem_with(instruction: Instruction, function: Function, module: Module) -> str | None:

@@ -20,17 +20,17 @@ from conformance.kernels import (
     module_text,
     result_columns,
 )
+from warploom.compiler.linking.loader import LoadedModule
+from warploom.engine.functional.simulator import FunctionalSimulator
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices
 from warploom.errors import WarploomError
-from warploom.functional.simulator import FunctionalSimulator
 from warploom.gpus import load_gpu
+from warploom.isa.program.module import Module
+from warploom.isa.ptx.parser import parse_module
+from warploom.isa.sass.lifter import lift_module
 from warploom.memory.arena import DeviceMemory
-from warploom.program.module import Module
-from warploom.ptx.parser import parse_module
-from warploom.sass.lifter import lift_module
-from warploom.toolkit import tool_path
+from warploom.support.toolkit import tool_path
 
 ISAS = ("ptx", "sass")
 FORMS_PER_MODULE = 200

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from warploom.cache import cached, cached_path, digest
 from warploom.errors import WarploomError
+from warploom.support.cache import cached, cached_path, digest
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,9 @@ def test_an_unwritable_cache_is_reported_and_the_work_goes_on(folder, capsys):
 def test_a_cache_of_size_0_keeps_only_the_files_that_runs_are_using(folder, monkeypatch):
     monkeypatch.setenv("WARPLOOM_CACHE_MIB", "0")
     in_use = cached_path("kind", "ours", lambda: b"code")
-    script = "from warploom.cache import cached_path; print(cached_path('kind', 'theirs', lambda: b'code'), end='')"
+    script = (
+        "from warploom.support.cache import cached_path; print(cached_path('kind', 'theirs', lambda: b'code'), end='')"
+    )
     ended = Path(subprocess.check_output([sys.executable, "-c", script], text=True))
     assert in_use.exists() and ended.exists()
     assert cached("kind", "content", lambda: b"made") == b"made"

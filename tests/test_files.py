@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from warploom.errors import InputError
-from warploom.files import OutputFile, refuse_overwriting, write_file
+from warploom.support.files import OutputFile, refuse_overwriting, write_file
 
 
 @pytest.fixture

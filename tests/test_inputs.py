@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.programs import WARPLOOM
-from warploom import inputs
 from warploom.errors import InputError
+from warploom.support import inputs
 
 DEEP = 100_000
 

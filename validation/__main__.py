@@ -9,8 +9,8 @@ from validation.compare import save_runs
 from validation.errors import COUNTERS, Errors, Setup, errors_of, groups_of, mean_error, simulate_all, worst_error
 from validation.plots import write_plots
 from validation.suite import QUICK, RECORDINGS, SET_ASIDE, SIZES, recorded_programs
-from warploom.calibration.measuring import Run
 from warploom.errors import WarploomError
+from warploom.gpus.calibration.measuring import Run
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from validation.errors import Setup
-from warploom.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Run
 
 _FIELDS = ("name", "cycles", "warp_instructions", "thread_instructions")
 

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from validation.suite import SET_ASIDE, UNSEEN, built, recorded
-from warploom.calibration.measuring import Run, on_simulator
 from warploom.errors import WarploomError
+from warploom.gpus.calibration.measuring import Run, on_simulator
 
 # Each counter's heading, and the least amount that its error is taken as a share of: the profiler itself causes
 # 44,000 L2 sectors and some DRAM traffic in any launch.

@@ -4,8 +4,8 @@ import csv
 from functools import cache
 
 from validation.suite import ROOT, WITH_WGMMA
-from warploom.calibration.measuring import on_simulator
-from warploom.calibration.recording import QUERY, Recording, read_recording, rows_of, source_of
+from warploom.gpus.calibration.measuring import on_simulator
+from warploom.gpus.calibration.recording import QUERY, Recording, read_recording, rows_of, source_of
 from workloads.running import compile_cuda
 
 MISSES_PATH = ROOT / "microbenchmark_misses.csv"

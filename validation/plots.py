@@ -6,7 +6,7 @@ from pathlib import Path
 
 from validation.errors import COUNTERS, Point, Setup, points_of
 from validation.suite import SET_ASIDE
-from warploom.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Run
 
 _SIDE, _MARGIN, _COLUMNS = 240, 55, 3
 _CELL = _SIDE + _MARGIN + 15

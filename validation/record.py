@@ -8,8 +8,8 @@ from os import cpu_count
 from pathlib import Path
 
 from validation.suite import ROOT, SIZES, built, sources
-from warploom.calibration.measuring import METRICS, on_hardware
 from warploom.errors import WarploomError
+from warploom.gpus.calibration.measuring import METRICS, on_hardware
 
 
 def measure(name: str, program: Path, sizes: Sequence[str]) -> list[list[object]]:

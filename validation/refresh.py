@@ -10,8 +10,8 @@ from validation.figures import updated_pages
 from validation.microbenchmarks import LIMIT, Misses, figure_errors, is_quick, recording, write_misses
 from validation.plots import write_plots
 from validation.suite import RECORDINGS, ROOT, recorded_programs
-from warploom.calibration.measuring import Run
 from warploom.errors import WarploomError
+from warploom.gpus.calibration.measuring import Run
 
 
 def _runs(setup: Setup, jobs: int) -> dict[str, Run]:

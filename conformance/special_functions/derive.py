@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from conformance.special_functions.record import ONE, unpack
-from warploom.semantics.approximate.interpolator import (
+from warploom.isa.semantics.approximate.interpolator import (
     COEFFICIENTS,
     OFFSET_BITS,
     SQUARE_SHIFT,

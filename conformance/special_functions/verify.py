@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-import warploom.semantics  # noqa: F401  (registers the definitions)
+import warploom.isa.semantics  # noqa: F401  (registers the definitions)
 from conformance.special_functions.record import FORMS, RUNS
-from warploom.handlers.definitions import find_definition
-from warploom.lanes.control import Variable, counted, give
-from warploom.lanes.function import emit_function
-from warploom.lanes.functions import lane_numbers, reduce
-from warploom.lanes.types import U32, U64
-from warploom.lanes.values import Lanes, constant, join
-from warploom.state.records import WARP_SIZE
+from warploom.isa.definitions import find_definition
+from warploom.isa.lanes.control import Variable, counted, give
+from warploom.isa.lanes.function import emit_function
+from warploom.isa.lanes.functions import lane_numbers, reduce
+from warploom.isa.lanes.types import U32, U64
+from warploom.isa.lanes.values import Lanes, constant, join
+from warploom.isa.state.records import WARP_SIZE
 
 DIGESTS = Path(__file__).with_name("digests.npz")
 

@@ -12,20 +12,20 @@ from conformance.recordings import fingerprint
 from conformance.replay import ISAS, REGISTERS
 from conformance.tensor import recordings
 from conformance.tensor.case import Case, module_text
-from warploom.binary.assembler import assemble
-from warploom.binary.targets import Target
+from warploom.compiler.linking.loader import LoadedModule
 from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map
+from warploom.engine.functional.simulator import FunctionalSimulator
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices
 from warploom.errors import KernelFault, WarploomError
-from warploom.functional.simulator import FunctionalSimulator
 from warploom.gpus import load_gpu
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.targets import Target
+from warploom.isa.program.module import Module
+from warploom.isa.ptx.parser import parse_module
+from warploom.isa.sass.lifter import lift_module
+from warploom.isa.state.tensor_map import MAP_BYTES
 from warploom.memory.arena import DeviceMemory
-from warploom.program.module import Module
-from warploom.ptx.parser import parse_module
-from warploom.sass.lifter import lift_module
-from warploom.state.tensor_map import MAP_BYTES
 
 
 def module_of(cases: Sequence[Case], isa: str, target: str = "sm_90a") -> Module:

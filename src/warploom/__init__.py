@@ -4,10 +4,10 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # as in `typing`, which takes time to import
 if TYPE_CHECKING:
-    from warploom.api.commands import Run, RunError, replay, run
-    from warploom.api.loading import Kernel, Program
-    from warploom.api.simulator import DeviceArray, Simulator
     from warploom.errors import WarploomError
+    from warploom.python_api.commands import Run, RunError, replay, run
+    from warploom.python_api.loading import Kernel, Program
+    from warploom.python_api.simulator import DeviceArray, Simulator
     from warploom.results.statistics import Statistics
 
 __version__ = "0.1.0"
@@ -23,7 +23,8 @@ __all__ = [
     "replay",
     "run",
 ]
-_HOMES = "errors", "results.statistics", "api.commands", "api.loading", "api.simulator"  # the lightest first
+# The lightest module comes first.
+_HOMES = "errors", "results.statistics", "python_api.commands", "python_api.loading", "python_api.simulator"
 
 
 def __getattr__(name: str) -> object:

@@ -1,13 +1,13 @@
 import pytest
 
 from tests.binary.samples import sample
-from warploom.binary.assembler import assemble
-from warploom.binary.choice import NoImageError, choose_code
-from warploom.binary.cubin import Cubin
-from warploom.binary.files import read_file
-from warploom.binary.image import Image, ImageKind
-from warploom.binary.targets import Target
 from warploom.errors import InputError
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.choice import NoImageError, choose_code
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.image import Image, ImageKind
+from warploom.isa.binary.targets import Target
 
 
 def images(names):

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.binary.samples import TWO_TARGETS, fat_binary, sample
-from warploom.binary.contents import read_contents
-from warploom.binary.fatbin import read_container
-from warploom.binary.files import read_file
-from warploom.binary.image import Compression
 from warploom.errors import InputError
+from warploom.isa.binary.contents import read_contents
+from warploom.isa.binary.fatbin import read_container
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.image import Compression
 
 quick = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 MODES = {"none": Compression.NONE, "speed": Compression.LZ4, "size": Compression.ZSTD}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from warploom.binary.choice import choose_code
-from warploom.binary.modules import read_images
 from warploom.device.modules.front_ends import program_of
 from warploom.errors import InputError
+from warploom.isa.binary.choice import choose_code
+from warploom.isa.binary.modules import read_images
 
 PLAIN = """.version 8.0
 .target sm_90

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from tests.support.programs import WARPLOOM
-from warploom.calibration.fitting import Fitter, figures_of, solve
-from warploom.calibration.recording import read_recording, source_of
-from warploom.calibration.rules import STAGES, Rule
 from warploom.gpus import load_gpu
+from warploom.gpus.calibration.fitting import Fitter, figures_of, solve
+from warploom.gpus.calibration.recording import read_recording, source_of
+from warploom.gpus.calibration.rules import STAGES, Rule
 
 RECORDING = source_of("query").with_name("h100.csv")
 

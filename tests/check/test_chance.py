@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from tests.support.kernels import Buffer, functional, kernel_text
-from warploom.engine.chance import shuffled
+from warploom.engine.warps.random_order import shuffled
 from warploom.errors import KernelFault
 from warploom.gpus import load_gpu
 from warploom.timing.simulator import TimingSimulator

@@ -3,10 +3,11 @@ from uuid import uuid4
 import pytest
 
 from tests.support.kernels import kernel_text
+from warploom.compiler.codegen import handler
+from warploom.compiler.codegen.handler import Half
 from warploom.device import Device
-from warploom.handlers import handler, watching
-from warploom.handlers.handler import Half
-from warploom.lanes.function import emit_function
+from warploom.isa.lanes.function import emit_function
+from warploom.isa.warp import watching
 
 BODY = """ld.global.u32 tid, [at]; shfl.sync.bfly.b32 tid, tid, 1, 31, -1;
 atom.global.add.u32 tid, [at], tid; st.global.u32 [at], tid;"""

@@ -7,8 +7,8 @@ import pytest
 
 import warploom
 from tests.support.programs import compile_cuda, expected_output, workload
-from warploom.checkpoints.reading import Checkpoint
 from warploom.errors import InputError
+from warploom.results.checkpoints.reading import Checkpoint
 
 LINKED_LIST = Path(__file__).parents[1] / "capture" / "linked_list.cu"
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.kernels import run_module
 from tests.support.programs import WARPLOOM, compile_cuda
-from warploom.ptx.parser import parse_module
-from warploom.toolkit import tool_path
+from warploom.isa.ptx.parser import parse_module
+from warploom.support.toolkit import tool_path
 
 SOURCE = """
 __device__ int offsets[2] = {100, 200};

@@ -8,8 +8,8 @@ import pytest
 
 from tests.binary.samples import TWO_TARGETS, cuobjdump, fat_binary, sample
 from tests.support.programs import compile_cuda
-from warploom.binary import contents
 from warploom.cli.main import main
+from warploom.isa.binary import contents
 
 
 def archive(folder):

@@ -10,7 +10,7 @@ import pytest
 
 from conformance import recordings
 from conformance.replay import differences
-from warploom.functional import hot_code
+from warploom.engine.functional import hot_code
 
 ROOT = Path(__file__).parents[2]
 SAMPLE_SIZES = {"ptx": 80, "sass": 12}

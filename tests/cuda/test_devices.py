@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import compile_cuda, simulate
-from warploom.cuda.visibility import uuid_text, visible_devices
+from warploom.apis.cuda.visibility import uuid_text, visible_devices
 from warploom.device.settings import Settings
 
 PEERS = Path(__file__).with_name("programs") / "peers.cu"

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import compile_cuda, simulate
-from warploom.cuda.catalogue import declare_all
-from warploom.cuda.declarations import DECLARATIONS
-from warploom.cuda.headers import exported_names
-from warploom.shim.library import entry_names
+from warploom.apis.cuda.catalogue import declare_all
+from warploom.apis.cuda.declarations import DECLARATIONS
+from warploom.apis.cuda.headers import exported_names
+from warploom.host.shim.library import entry_names
 
 PROGRAMS = Path(__file__).with_name("programs")
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from warploom.cuda.nvcc import program_build
+from warploom.apis.cuda.nvcc import program_build
 from warploom.errors import InputError
 
 SOURCE = """

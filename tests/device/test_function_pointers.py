@@ -5,8 +5,8 @@ import pytest
 
 import warploom
 from tests.support.programs import compile_cuda
-from warploom.sass import families  # noqa: F401 (fills RULES)
-from warploom.sass.decoding import RULES
+from warploom.isa.sass import families  # noqa: F401 (fills RULES)
+from warploom.isa.sass.decoding import RULES
 
 SOURCE = """
 __device__ __noinline__ int twice(int x) { return 2 * x; }

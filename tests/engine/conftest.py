@@ -1,6 +1,6 @@
 import pytest
 
-from warploom.functional import hot_code
+from warploom.engine.functional import hot_code
 
 
 @pytest.fixture(autouse=True, params=["single", "fused"])

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from warploom.engine import compile_ahead as ahead
-from warploom.handlers.forms import bind
-from warploom.handlers.handler import Half, is_compiled
-from warploom.program.instruction import Instruction
-from warploom.program.operands import Immediate, RegisterFile, physical_register
+from warploom.compiler.codegen import compile_ahead as ahead
+from warploom.compiler.codegen.handler import Half, is_compiled
+from warploom.isa.forms import bind
+from warploom.isa.program.instruction import Instruction
+from warploom.isa.program.operands import Immediate, RegisterFile, physical_register
 
 
 def test_an_assistant_leaves_the_wanted_handlers_in_the_cache(monkeypatch, tmp_path):

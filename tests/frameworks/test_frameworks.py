@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import simulate
-from warploom.cache import cache_folder, digest
+from warploom.support.cache import cache_folder, digest
 
 SCRIPTS = Path(__file__).with_name("scripts")
 NUMBA = "numba-cuda[cu13]", "cuda-toolkit==13.0.*"

@@ -3,8 +3,8 @@ import pytest
 
 from tests.support.kernels import run_module
 from tests.support.programs import workload
-from warploom.functional import hot_code
-from warploom.sass.lifter import lift_module
+from warploom.engine.functional import hot_code
+from warploom.isa.sass.lifter import lift_module
 
 RANDOM = np.random.default_rng(3)
 FLOATS = RANDOM.random(64 * 64, np.float32)

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.kernels import kernel_text, run_module
 from tests.support.programs import compile_cuda
-from warploom.functional import hot_code
-from warploom.sass.lifter import lift_module
+from warploom.engine.functional import hot_code
+from warploom.isa.sass.lifter import lift_module
 
 AWKWARD = [0x7FC0_0001, 0xFFA0_1234, 0x7F80_0000, 0xFF80_0000, 0, 0x8000_0000, 1, 0x3F80_0000, 0xC020_0000, 0x7F7F_FFFF]
 REGISTERS = 6

@@ -4,16 +4,16 @@ from pathlib import Path
 import pytest
 
 import warploom
-from warploom.arch.generations import ARCHITECTURES, HOPPER, TURING, architecture_of
-from warploom.arch.ptx_pipes import PIPES, ptx_pipe_use
 from warploom.errors import UnsupportedError
-from warploom.handlers.classify import falls_through, traits_of
-from warploom.handlers.definitions import DEFINITIONS
-from warploom.handlers.traits import Trait
-from warploom.program.instruction import Instruction, Schedule
-from warploom.program.operands import Immediate, Register, RegisterFile, Special, Symbol
-from warploom.sass import families  # noqa: F401 (registers the lifting rules)
-from warploom.sass.decoding import RULES
+from warploom.isa.arch.generations import ARCHITECTURES, HOPPER, TURING, architecture_of
+from warploom.isa.arch.ptx_pipes import PIPES, ptx_pipe_use
+from warploom.isa.classify import falls_through, traits_of
+from warploom.isa.definitions import DEFINITIONS
+from warploom.isa.program.instruction import Instruction, Schedule
+from warploom.isa.program.operands import Immediate, Register, RegisterFile, Special, Symbol
+from warploom.isa.sass import families  # noqa: F401 (registers the lifting rules)
+from warploom.isa.sass.decoding import RULES
+from warploom.isa.traits import Trait
 
 PREDICATE = Register("%p", 1, RegisterFile.PREDICATE)
 

@@ -10,8 +10,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from tests.support.programs import compile_cuda, simulate
-from warploom.cache import cache_folder, digest
-from warploom.libraries import LIBRARIES, exported_calls
+from warploom.apis.libraries import LIBRARIES, exported_calls
+from warploom.support.cache import cache_folder, digest
 
 ROOT = Path(__file__).parents[2]
 SOURCE = Path(__file__).with_name("nvidias.cu")

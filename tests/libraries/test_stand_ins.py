@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import simulate
-from warploom.libraries import LIBRARIES, exported_calls
+from warploom.apis.libraries import LIBRARIES, exported_calls
 
 ROOT = Path(__file__).parents[2]
 SKETCH_OF_A_LIBRARY = (
@@ -110,6 +110,6 @@ def test_a_library_opened_by_its_path_leads_to_the_stand_in(installed_library):
 def test_the_manual_counts_the_supported_calls():
     manual = (ROOT / "docs/libraries.md").read_text()
     for library in LIBRARIES:
-        supported = import_module(f"warploom.libraries.{library.module}").STAND_IN.calls
+        supported = import_module(f"warploom.apis.libraries.{library.module}").STAND_IN.calls
         exported = exported_calls(library.prefix)
         assert f"| {sum(name in supported for name in exported)} of {len(exported)} |" in manual

@@ -1,10 +1,10 @@
 import ctypes
 
-from warploom.lanes.control import give
-from warploom.lanes.function import emit_function
-from warploom.lanes.memory import constant_bytes, load
-from warploom.lanes.types import U8, U64
-from warploom.lanes.values import Lanes
+from warploom.isa.lanes.control import give
+from warploom.isa.lanes.function import emit_function
+from warploom.isa.lanes.memory import constant_bytes, load
+from warploom.isa.lanes.types import U8, U64
+from warploom.isa.lanes.values import Lanes
 from warploom.native.records import Array, u8
 
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from tests.support.programs import workload
 from tests.support.ptx_text import MACHINE_TOUR, TOUR, parse_all
-from warploom.program.instruction import Instruction, Schedule, SourceLine
-from warploom.program.module import Function, Module, Relocation, Variable
-from warploom.program.operands import (
+from warploom.isa.program.instruction import Instruction, Schedule, SourceLine
+from warploom.isa.program.module import Function, Module, Relocation, Variable
+from warploom.isa.program.operands import (
     Address,
     Constant,
     FloatBits,
@@ -20,8 +20,8 @@ from warploom.program.operands import (
     Vector,
     physical_register,
 )
-from warploom.program.printer import format_instruction, format_module
-from warploom.sass.lifter import lift_module
+from warploom.isa.program.printer import format_instruction, format_module
+from warploom.isa.sass.lifter import lift_module
 
 
 def tuples(elements, most):

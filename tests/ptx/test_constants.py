@@ -3,9 +3,9 @@
 import random
 
 from tests.support.ptx_text import HEADER, parse_all
-from warploom.binary.assembler import assemble
-from warploom.binary.cubin import Cubin
-from warploom.binary.targets import Target
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.binary.targets import Target
 
 LITERALS = ["0", "1", "7", "63", "017", "0b101", "3U", "0x7fffffffffffffff", "0x8000000000000000", "0xFFFFFFFFFFFFFFFF"]
 OPERATORS = ["+", "-", "*", "<<", ">>", "<", ">", "<=", ">=", "==", "!=", "&", "^", "|", "&&", "||"]

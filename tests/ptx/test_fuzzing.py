@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.ptx_text import HEADER, MACHINE_TOUR, TOUR, kernel_text, parse_all
 from warploom.errors import InputError
-from warploom.program.printer import format_module
+from warploom.isa.program.printer import format_module
 
 ROUNDS = int(os.environ.get("WARPLOOM_FUZZ_ROUNDS", "600"))
 PIECES = re.compile(r"\s+|[%.]?\w+|.")

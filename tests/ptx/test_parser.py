@@ -5,13 +5,13 @@ import pytest
 
 from tests.support.programs import WORKLOADS, compile_cuda
 from tests.support.ptx_text import HEADER, MACHINE_TOUR, TOUR, kernel_text, parse_all, parse_kernel
-from warploom.binary.assembler import assemble
-from warploom.binary.cubin import Cubin
-from warploom.binary.targets import Target
 from warploom.errors import InputError
-from warploom.program.instruction import Schedule, SourceLine
-from warploom.program.module import Relocation, Variable
-from warploom.program.operands import (
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.binary.targets import Target
+from warploom.isa.program.instruction import Schedule, SourceLine
+from warploom.isa.program.module import Relocation, Variable
+from warploom.isa.program.operands import (
     Address,
     Constant,
     FloatBits,
@@ -26,8 +26,8 @@ from warploom.program.operands import (
     Vector,
     physical_register,
 )
-from warploom.program.printer import format_instruction, format_module
-from warploom.ptx.parser import parse_module, parse_modules
+from warploom.isa.program.printer import format_instruction, format_module
+from warploom.isa.ptx.parser import parse_module, parse_modules
 
 R1, R2, RD1 = Register("%r1", 32), Register("%r2", 32), Register("%rd1", 64)
 P1 = Register("%p1", 1, RegisterFile.PREDICATE)

@@ -1,4 +1,4 @@
-from warploom.binary.signatures import short_name
+from warploom.isa.binary.signatures import short_name
 from warploom.results.summary import Summary
 from warploom.results.table import MAX_ROWS, table_text
 

@@ -6,14 +6,14 @@ import pytest
 
 from tests.support.kernels import run_module
 from tests.support.programs import compile_cuda
-from warploom.arch.generations import HOPPER
-from warploom.binary.cubin import Cubin
 from warploom.errors import InputError, UnsupportedError
-from warploom.program.instruction import Schedule
-from warploom.program.printer import format_instruction
-from warploom.sass.decoding import FunctionContext
-from warploom.sass.disassembly import MachineInstruction
-from warploom.sass.lifter import lift_instruction, lift_module
+from warploom.isa.arch.generations import HOPPER
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.program.instruction import Schedule
+from warploom.isa.program.printer import format_instruction
+from warploom.isa.sass.decoding import FunctionContext
+from warploom.isa.sass.disassembly import MachineInstruction
+from warploom.isa.sass.lifter import lift_instruction, lift_module
 
 SOURCE = """
 extern "C" __global__ void __launch_bounds__(128) count(int* total, char step, double unused) {

@@ -7,9 +7,9 @@ import pytest
 from conformance import division_check, random_programs
 from tests.support.kernels import run_module
 from tests.support.programs import WORKLOADS, compile_cuda, expected_output, simulate, workload
-from warploom.binary.assembler import assemble
-from warploom.binary.targets import Target
-from warploom.sass.lifter import lift_module
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.targets import Target
+from warploom.isa.sass.lifter import lift_module
 
 RECORDINGS = Path(random_programs.__file__).with_name("recordings")
 FEATURES = Path(__file__).with_name("features.cu")

@@ -10,7 +10,7 @@ import pytest
 
 from tests.shim.units import PROGRAMS, SHARED_RUNTIME, STATIC_RUNTIME, assert_prints, link, needs
 from tests.support.programs import compile_cuda, simulate
-from warploom.cache import cache_folder
+from warploom.support.cache import cache_folder
 
 EVERYTHING = "square 36\nshared 16 25 32\nthreads 140\n"
 VALGRIND = ("valgrind", "-q", "--error-exitcode=42", "--leak-check=full")

@@ -4,13 +4,13 @@ from functools import cache
 
 import numpy as np
 
+from warploom.compiler.linking.loader import LoadedModule
+from warploom.engine.functional.simulator import FunctionalSimulator
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices
-from warploom.functional.simulator import FunctionalSimulator
 from warploom.gpus import load_gpu
+from warploom.isa.ptx.parser import parse_module
 from warploom.memory.arena import DeviceMemory
-from warploom.ptx.parser import parse_module
 
 HEADER = ".version 9.0\n.target sm_90a\n.address_size 64\n"
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from warploom.ptx.parser import parse_module
+from warploom.isa.ptx.parser import parse_module
 
 HEADER = ".version 9.0\n.target sm_90\n.address_size 64\n"
 TOUR = (Path(__file__).parents[1] / "ptx" / "tour.ptx").read_text()

@@ -12,9 +12,9 @@ import warploom
 from tests.support.processes import running
 from tests.support.programs import WARPLOOM, workload
 from warploom.errors import InputError
-from warploom.sweep.plan import read_plan
-from warploom.sweep.provenance import simulator_identity
-from warploom.sweep.runner import finished_results
+from warploom.python_api.sweep.plan import read_plan
+from warploom.python_api.sweep.provenance import simulator_identity
+from warploom.python_api.sweep.runner import finished_results
 
 # Notes that it started, and waits for as long as the file named by its argument exists.
 GATED = '#!/bin/sh\necho "$1" >> started\nwhile [ -e "hold-$1" ]; do sleep 0.05; done\n[ "$1" != bad ]\n'

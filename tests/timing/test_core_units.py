@@ -1,5 +1,5 @@
-from warploom.arch.architecture import Pipe
 from warploom.gpus import load_gpu
+from warploom.isa.arch.architecture import Pipe
 from warploom.native.records import Array, i32
 from warploom.timing.decode.ops import TimedOp, constant_line
 from warploom.timing.sm.fetch import (

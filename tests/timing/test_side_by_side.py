@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.support.kernels import Buffer, kernel_text
+from warploom.compiler.linking.loader import LoadedModule
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LoadedModule
 from warploom.engine.services import DeviceServices
 from warploom.engine.simulator import Faulted, Finished
 from warploom.errors import KernelFault
 from warploom.gpus import load_gpu
-from warploom.ptx.parser import parse_module
+from warploom.isa.ptx.parser import parse_module
 from warploom.timing.simulator import TimingSimulator
 
 WORDS = 1 << 16  # for each launch

@@ -7,7 +7,7 @@ from tests.support.programs import WARPLOOM
 from warploom.errors import InputError, UnsupportedError
 from warploom.gpus import load_gpu
 from warploom.results.statistics import Statistics
-from warploom.traces.replay import replay_traces
+from warploom.timing.traces.replay import replay_traces
 
 GPU = load_gpu("h100", ["sm.count=16"])
 BASE, SHARED_BASE = 0x7F12_3400_0000, 0x7F00_5000_0000

@@ -12,12 +12,12 @@ from warploom.check.races.uncoalesced import fast_reads, fast_writes
 from warploom.check.races.vector_clocks import next_tick, sync_lanes
 from warploom.check.records import Checker, Site, WarpState
 from warploom.check.reports import report
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.addresses import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE, Warp
+from warploom.isa.state.watching import Notice, Touch
 from warploom.native.functions import native
 from warploom.native.intrinsics import count_bits, highest_bit, lowest_bit, view
-from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
-from warploom.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE, Warp
-from warploom.state.watching import Notice, Touch
 
 _ALL_BUT_FIRST = ALL_LANES - 1
 _MOST_SPANS = 4  # with more spans than this, an access takes the uncoalesced fast path

@@ -5,11 +5,11 @@ from warploom.check.kinds import Byte
 from warploom.check.races.release_acquire import CLUSTER_SYNC_CLOCKS
 from warploom.check.races.vector_clocks import take_ticks
 from warploom.check.records import BARRIER_CLOCKS, BlockState, Checker, Numbers, WarpState, cluster_block, state_of
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Block, Grid, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, fill_bytes, view
 from warploom.native.records import size_of
-from warploom.sizes import round_up
-from warploom.state.records import ROW_BYTES, WARP_SIZE, Block, Grid, Warp
+from warploom.support.sizes import round_up
 
 _WARP_CLOCKS = 3
 _BLOCK_BYTES, _WARP_BYTES = size_of(BlockState), size_of(WarpState)

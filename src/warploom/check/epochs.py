@@ -3,8 +3,8 @@
 From the top, its fields are: asynchronous, tick, warp in its cluster, lane, silent, site.
 """
 
+from warploom.isa.state.records import WARP_SIZE
 from warploom.native.functions import native
-from warploom.state.records import WARP_SIZE
 
 SILENT = 1 << 15  # a store that changed nothing
 SITE_MASK = SILENT - 1

@@ -13,13 +13,13 @@ from warploom.check.triage import Draft
 from warploom.engine.faults import WarpFault, where_in_memory
 from warploom.engine.launch import Launch
 from warploom.errors import FaultKind, KernelFault
+from warploom.isa.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
+from warploom.isa.state.records import Warp
+from warploom.isa.state.watching import Notice
 from warploom.memory.arena import NEARBY_BYTES, Allocation
 from warploom.native.intrinsics import lowest_bit
 from warploom.results.findings import Finding, Side
-from warploom.sizes import count_of
-from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
-from warploom.state.records import Warp
-from warploom.state.watching import Notice
+from warploom.support.sizes import count_of
 
 Severity = Literal["error", "warning"]
 _VERBS = {Notice.READ: "read", Notice.WRITE: "write", Notice.UPDATE: "atomic update"}

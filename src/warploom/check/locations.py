@@ -2,16 +2,16 @@
 
 from typing import cast
 
-from warploom.binary.demangle import demangle
 from warploom.check.analysis.instrumentation import InstrumentedKernel
 from warploom.check.epochs import TICKS_PER_OWNER, lane_of, tick_of, warp_number
 from warploom.check.records import Checker, own_state
+from warploom.compiler.operations import location
 from warploom.engine.launch import Launch
-from warploom.engine.operations import location
-from warploom.program.module import Dim3
-from warploom.program.printer import format_instruction
+from warploom.isa.binary.demangle import demangle
+from warploom.isa.program.module import Dim3
+from warploom.isa.program.printer import format_instruction
+from warploom.isa.state.records import WARP_SIZE, Warp
 from warploom.results.findings import Side
-from warploom.state.records import WARP_SIZE, Warp
 
 
 def _unravel(number: int, sizes: Dim3) -> Dim3:

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.records import BLOCK_BARRIERS, WARP_SIZE, Extent, Op, Warp
+from warploom.isa.state.watching import Touch
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
 from warploom.native.records import Array, Record, Ref, i32, i64, u8, u32
-from warploom.state.records import BLOCK_BARRIERS, WARP_SIZE, Extent, Op, Warp
-from warploom.state.watching import Touch
 
 Bytes = Array[u8]
 Numbers = Array[i64]

@@ -1,9 +1,9 @@
 """Counts the occurrences of each problem, and passes the first to Python."""
 
 from warploom.check.records import REPORT_SLOTS, Checker, WarpState
+from warploom.isa.state.records import Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, atomic_add, atomic_replace, call
-from warploom.state.records import Warp
 
 _MOST_PROBES = 64
 _SCRAMBLER = 0x2545F4914F6CDD1D

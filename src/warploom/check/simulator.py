@@ -18,21 +18,21 @@ from warploom.check.records import REMOTE_SLOTS, REPORT_SLOTS, Checker, ReportSl
 from warploom.check.triage import Triage
 from warploom.check.undefined.tracker import TaintTracker
 from warploom.check.watcher import step, watch
-from warploom.engine.calls import STACK_POINTER, frame_of
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.lowering.calls import STACK_POINTER, frame_of
+from warploom.engine.functional.hot_code import HotCode
+from warploom.engine.functional.simulator import FunctionalLaunch, FunctionalSimulator
+from warploom.engine.functional.worker import work
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LinkedKernel
 from warploom.errors import KernelFault, UnsupportedError
-from warploom.functional.hot_code import HotCode
-from warploom.functional.simulator import FunctionalLaunch, FunctionalSimulator
-from warploom.functional.worker import work
 from warploom.gpus import Gpu
+from warploom.isa.program.operands import RegisterFile, physical_register
+from warploom.isa.state.records import Extent, Grid
 from warploom.native.functions import Callback, compiled
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, i64
-from warploom.program.operands import RegisterFile, physical_register
 from warploom.results.findings import Finding
-from warploom.sizes import round_up
-from warploom.state.records import Extent, Grid
+from warploom.support.sizes import round_up
 
 _COMPILING = "compiling the checker"
 _MACHINE_STACK_POINTER = physical_register(RegisterFile.DATA, 1)

@@ -4,10 +4,10 @@ from warploom.check.kinds import Problem, SyncRole
 from warploom.check.races.vector_clocks import sync_lanes
 from warploom.check.records import Checker, Site, WarpState, own_block, state_of
 from warploom.check.reports import report
-from warploom.engine.blocks import Words, warp_of
+from warploom.engine.warps.blocks import Words, warp_of
+from warploom.isa.state.records import ALL_LANES, WARP_SIZE, GroupState, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, lowest_bit
-from warploom.state.records import ALL_LANES, WARP_SIZE, GroupState, Warp
 
 
 @native

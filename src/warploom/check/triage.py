@@ -7,7 +7,7 @@ from warploom.check.analysis.instrumentation import InstrumentedKernel
 from warploom.check.kinds import Problem, SyncScope
 from warploom.check.memory.allocator import distance
 from warploom.check.records import Checker
-from warploom.handlers.traits import Trait
+from warploom.isa.traits import Trait
 from warploom.results.findings import Finding
 
 _GRAVEST_FIRST = ("async-copy", "shared-race", "global-race", "flag", "same-value", "uninitialised")

@@ -28,12 +28,12 @@ from warploom.check.sync_misuse import (
     reach_barrier,
 )
 from warploom.check.undefined.tracking import start_tracking
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.records import ALL_LANES, OP_BYTES, Event, Op, Warp
+from warploom.isa.state.watching import Notice, Touch
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, call, copy_bytes, lowest_bit, view
 from warploom.native.records import size_of
-from warploom.state.records import ALL_LANES, OP_BYTES, Event, Op, Warp
-from warploom.state.watching import Notice, Touch
 
 _TOUCH_BYTES = size_of(Touch)
 

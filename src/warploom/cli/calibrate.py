@@ -9,10 +9,12 @@ from operator import attrgetter
 from pathlib import Path
 from threading import Semaphore
 
-from warploom.arch.generations import LIFTED_CAPABILITIES
-from warploom.calibration.fitting import Fitter, figures_of
-from warploom.calibration.measuring import on_simulator
-from warploom.calibration.recording import (
+from warploom.apis.cuda.nvcc import program_build
+from warploom.errors import InputError
+from warploom.gpus import gpu_names, load_gpu
+from warploom.gpus.calibration.fitting import Fitter, figures_of
+from warploom.gpus.calibration.measuring import on_simulator
+from warploom.gpus.calibration.recording import (
     QUERY,
     Recording,
     read_recording,
@@ -21,13 +23,11 @@ from warploom.calibration.recording import (
     source_of,
     write_recording,
 )
-from warploom.calibration.rules import STAGES, Rule
-from warploom.calibration.writing import DescriptionFile
-from warploom.cuda.nvcc import program_build
-from warploom.errors import InputError
-from warploom.files import OutputFile, refuse_overwriting
-from warploom.gpus import gpu_names, load_gpu
+from warploom.gpus.calibration.rules import STAGES, Rule
+from warploom.gpus.calibration.writing import DescriptionFile
 from warploom.gpus.loader import nearest, nearest_in_capability
+from warploom.isa.arch.generations import LIFTED_CAPABILITIES
+from warploom.support.files import OutputFile, refuse_overwriting
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,14 +3,14 @@
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
-from warploom.capture.session import Session
 from warploom.cli.options import program_command
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.errors import InputError
-from warploom.files import make_folder
-from warploom.processes import die_of
+from warploom.host.capture.session import Session
 from warploom.results.selection import Selector
-from warploom.toolkit import installed_file
+from warploom.support.files import make_folder
+from warploom.support.processes import die_of
+from warploom.support.toolkit import installed_file
 
 CUPTI = "libcupti.so.13"
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from warploom.apis.cuda.nvcc import program_build
 from warploom.cli.output import Output
-from warploom.cuda.nvcc import program_build
-from warploom.files import refuse_overwriting
-from warploom.shim.reports import Progress
+from warploom.host.shim.reports import Progress
+from warploom.support.files import refuse_overwriting
 
 
 def compile_program(source: Path, capability: int, output: Output) -> Path:

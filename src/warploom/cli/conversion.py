@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from warploom.arch.generations import LIFTED_CAPABILITIES
-from warploom.binary.choice import choose_code, usable_modules
-from warploom.binary.cuobjdump_text import is_cuobjdump_text, read_cuobjdump_text
-from warploom.binary.files import read_file
-from warploom.binary.image import Image, ImageKind, module_tag
 from warploom.device.modules.front_ends import program_of
 from warploom.errors import InputError
-from warploom.inputs import read_text, start_of
-from warploom.program.lazy import with_functions
-from warploom.program.module import Module
+from warploom.isa.arch.generations import LIFTED_CAPABILITIES
+from warploom.isa.binary.choice import choose_code, usable_modules
+from warploom.isa.binary.cuobjdump_text import is_cuobjdump_text, read_cuobjdump_text
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.image import Image, ImageKind, module_tag
+from warploom.isa.program.lazy import with_functions
+from warploom.isa.program.module import Module
+from warploom.support.inputs import read_text, start_of
 
 _SNIFFED_BYTES = 4096
 

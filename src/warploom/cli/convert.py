@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from warploom.errors import InputError
-from warploom.files import OutputFile, refuse_overwriting
-from warploom.inputs import read_bytes
-from warploom.sizes import count_of
+from warploom.support.files import OutputFile, refuse_overwriting
+from warploom.support.inputs import read_bytes
+from warploom.support.sizes import count_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from warploom.binary.targets import Target
     from warploom.cli.conversion import convert_file
-    from warploom.program.printer import format_module
+    from warploom.isa.binary.targets import Target
+    from warploom.isa.program.printer import format_module
 
     output, capability = OutputFile(arguments.output), arguments.arch and Target.parse(arguments.arch).capability
     refuse_overwriting([output], [arguments.file])

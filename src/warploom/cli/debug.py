@@ -7,7 +7,7 @@ from warploom.cli import run
 from warploom.errors import InputError
 
 if TYPE_CHECKING:
-    from warploom.debug import Debugger
+    from warploom.check.debug.debugger import Debugger
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def main(arguments: Namespace) -> int:
         raise InputError("--check does not go with debug: find the line with `warploom run --check`, then break there")
 
     def make_console() -> "Debugger":
-        from warploom.debug.console import Console
+        from warploom.check.debug.console import Console
 
         return Console(arguments.breaks, arguments.ex, stops_at_start=not (arguments.breaks or arguments.faults))
 

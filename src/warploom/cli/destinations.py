@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from warploom.errors import InputError
-from warploom.files import OutputFile, refuse_overwriting
-from warploom.inputs import SOURCE_SUFFIXES, start_of
 from warploom.results.statistics import Statistics, StatisticsWriter
 from warploom.results.totals import Launch
+from warploom.support.files import OutputFile, refuse_overwriting
+from warploom.support.inputs import SOURCE_SUFFIXES, start_of
 
 _PIECE_BYTES = 1 << 20
 _CODE_MAGIC = b"\x7fELF", b"!<arch>", b"#!"  # a program or library, an archive, a script

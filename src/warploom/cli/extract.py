@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from warploom.errors import InputError
-from warploom.sizes import count_of
+from warploom.support.sizes import count_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from warploom.binary.files import read_file
-    from warploom.binary.libraries import linked_libraries
-    from warploom.binary.saving import save
-    from warploom.binary.targets import Target
+    from warploom.isa.binary.files import read_file
+    from warploom.isa.binary.libraries import linked_libraries
+    from warploom.isa.binary.saving import save
+    from warploom.isa.binary.targets import Target
 
     wanted = arguments.arch and Target.parse(arguments.arch)
     files = [read_file(arguments.file, arguments.unlinked)]

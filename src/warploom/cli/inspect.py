@@ -21,11 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     gc.disable()  # a large library makes millions of objects, and no cycles
-    from warploom.binary.files import read_file
-    from warploom.binary.libraries import Libraries, linked_libraries
     from warploom.cli.listing import Listing
     from warploom.cli.survey import find_kernels, survey_images, try_kernels
     from warploom.gpus import load_gpu
+    from warploom.isa.binary.files import read_file
+    from warploom.isa.binary.libraries import Libraries, linked_libraries
 
     gpu = load_gpu(arguments.gpu, ())
     file = read_file(arguments.file, arguments.unlinked)

@@ -16,12 +16,12 @@ from typing import Any, NoReturn
 from warploom.cli.output import TICK_SECONDS, Output
 from warploom.cli.statuses import CANNOT_RUN, CANNOT_SIMULATE, NOT_FOUND
 from warploom.device.settings import Settings
-from warploom.limits import limits_note, shortage
-from warploom.processes import die_with_parent
-from warploom.shim.library import program_environment, refuse_static_program
-from warploom.shim.protocol import accept, listen
-from warploom.shim.reports import Message, Progress, receive, report_failure
-from warploom.shim.simulator import Simulator, program_name
+from warploom.host.shim.library import program_environment, refuse_static_program
+from warploom.host.shim.protocol import accept, listen
+from warploom.host.shim.reports import Message, Progress, receive, report_failure
+from warploom.host.shim.simulator import Simulator, program_name
+from warploom.support.limits import limits_note, shortage
+from warploom.support.processes import die_with_parent
 
 FORWARDED_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}  # queued work still runs

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from warploom.binary.cubin import Resources
-from warploom.binary.demangle import demangle
-from warploom.binary.image import Image
-from warploom.binary.names import printable
 from warploom.cli.survey import ModuleSurvey
-from warploom.sizes import count_of
+from warploom.isa.binary.cubin import Resources
+from warploom.isa.binary.demangle import demangle
+from warploom.isa.binary.image import Image
+from warploom.isa.binary.names import printable
+from warploom.support.sizes import count_of
 
 _MAX_LIBRARY_IMAGES_SHOWN = 100
 _ROW = "    {:>9}  {:>7}  {:>7}  {:<7}  {}"

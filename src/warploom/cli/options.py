@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from warploom.cli.destinations import add_destinations, wants_profile
 from warploom.errors import InputError
-from warploom.files import make_folder
+from warploom.support.files import make_folder
 
 if TYPE_CHECKING:
     from warploom.device.settings import Settings
@@ -100,8 +100,8 @@ def _take_gpgpusim_options(arguments: Namespace) -> None:
 
     if not (config := gpgpusim_config_of(arguments.gpu)):
         return
-    from warploom.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY as OLDEST
     from warploom.gpus.gpgpusim import import_config
+    from warploom.isa.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY as OLDEST
 
     _, extraction, unmapped = import_config(config)
     if extraction.max_capability and not arguments.max_capability:

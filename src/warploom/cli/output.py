@@ -10,6 +10,7 @@ from typing import Self
 from warploom.cli.destinations import Destination
 from warploom.cli.progress import ProgressBar
 from warploom.errors import InputError
+from warploom.host.shim.reports import Message, Polled, Progress, Report
 from warploom.results.findings import Finding, Findings
 from warploom.results.profiles import KernelProfile, Profiles
 from warploom.results.records import KernelRecord
@@ -17,7 +18,6 @@ from warploom.results.selection import Position, Selector, Unmatched
 from warploom.results.statistics import Statistics
 from warploom.results.summary import Summary
 from warploom.results.table import table_text
-from warploom.shim.reports import Message, Polled, Progress, Report
 
 TICK_SECONDS = 0.05
 REDRAW_SECONDS = 0.2

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from warploom.binary.names import printable
-from warploom.binary.signatures import short_name
-from warploom.checkpoints.reading import Checkpoint
 from warploom.cli.destinations import destinations
 from warploom.cli.options import add_check_options, add_simulation_options, findings_from, settings_from
 from warploom.cli.output import TICK_SECONDS, Output
@@ -17,9 +14,12 @@ from warploom.device import Device, Settings
 from warploom.device.replay import difference, restore
 from warploom.device.settings import Observer
 from warploom.errors import InputError, WarploomError
+from warploom.host.shim.reports import Message, Progress
+from warploom.isa.binary.names import printable
+from warploom.isa.binary.signatures import short_name
+from warploom.results.checkpoints.reading import Checkpoint
 from warploom.results.findings import Finding
 from warploom.results.statistics import Statistics
-from warploom.shim.reports import Message, Progress
 
 
 class _Forwarder(Observer):
@@ -52,7 +52,7 @@ def _output(arguments: Namespace, settings: Settings, traces: Sequence[Path] = (
 
 
 def _replay_traces(arguments: Namespace) -> int:
-    from warploom.traces.replay import replay_traces, trace_files
+    from warploom.timing.traces.replay import replay_traces, trace_files
 
     arguments.isa = "auto"
     settings = settings_from(arguments)

@@ -19,12 +19,12 @@ from warploom.cli.options import (
     within,
 )
 from warploom.errors import InputError
-from warploom.files import make_folder
-from warploom.inputs import names_in
-from warploom.processes import die_of
+from warploom.support.files import make_folder
+from warploom.support.inputs import names_in
+from warploom.support.processes import die_of
 
 if TYPE_CHECKING:
-    from warploom.debug.debugger import Debugger
+    from warploom.check.debug.debugger import Debugger
 
 MAX_DEVICES = 16
 
@@ -69,7 +69,7 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
     run = Statistics(asdict(gpu), settings.mode)
     files = destinations(arguments, command, run.gpu, _named_files(command))
     if settings.checkpoints:
-        from warploom.checkpoints.writing import refuse_checkpoint_names
+        from warploom.results.checkpoints.writing import refuse_checkpoint_names
 
         refuse_checkpoint_names(
             settings.checkpoint_folder, [*_named_files(command), *(each.file.path for each in files)]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from warploom.binary.choice import DeviceCode, NoImageError, choose_code
-from warploom.binary.contents import Contents, read_all_contents
-from warploom.binary.cubin import Resources
-from warploom.binary.files import DeviceFile
-from warploom.binary.image import Image
 from warploom.errors import WarploomError
+from warploom.isa.binary.choice import DeviceCode, NoImageError, choose_code
+from warploom.isa.binary.contents import Contents, read_all_contents
+from warploom.isa.binary.cubin import Resources
+from warploom.isa.binary.files import DeviceFile
+from warploom.isa.binary.image import Image
 
 if TYPE_CHECKING:
     from warploom.device.settings import Settings

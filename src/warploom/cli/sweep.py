@@ -8,13 +8,13 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from warploom.errors import WarploomError
-from warploom.files import OutputFile, make_folder, refuse_overwriting, write_file
-from warploom.inputs import names_in
-from warploom.sizes import count_of
-from warploom.sweep.plan import read_plan
-from warploom.sweep.point import Point
-from warploom.sweep.runner import Result, count_from_other_simulators, finished_results, run_points
-from warploom.sweep.table import as_csv, rows_of
+from warploom.python_api.sweep.plan import read_plan
+from warploom.python_api.sweep.point import Point
+from warploom.python_api.sweep.runner import Result, count_from_other_simulators, finished_results, run_points
+from warploom.python_api.sweep.table import as_csv, rows_of
+from warploom.support.files import OutputFile, make_folder, refuse_overwriting, write_file
+from warploom.support.inputs import names_in
+from warploom.support.sizes import count_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     if not all(map(find_spec, ("distributed", "dask_jobqueue", "matplotlib"))):
         raise WarploomError("sweeps need Dask and Matplotlib: install warploom with its extra, as in '.[sweep]'")
-    from warploom.sweep.plots import plots
+    from warploom.python_api.sweep.plots import plots
 
     plan = read_plan(arguments.file)
     table = OutputFile(make_folder(plan.output) / "results.csv")

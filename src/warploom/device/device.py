@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from warploom.binary.image import Image
-from warploom.binary.modules import read_images
 from warploom.device.memory.allocations import Kind
 from warploom.device.modules.code import Kernel, Module
 from warploom.device.settings import Observer, Settings
@@ -20,10 +18,12 @@ from warploom.device.work.launches import KernelLaunch, pack_arguments
 from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.engine.services import DeviceServices
 from warploom.gpus import Gpu
-from warploom.inputs import read_bytes
-from warploom.program.module import Dim3
+from warploom.isa.binary.image import Image
+from warploom.isa.binary.modules import read_images
+from warploom.isa.program.module import Dim3
 from warploom.results.findings import Finding
 from warploom.results.records import KernelRecord
+from warploom.support.inputs import read_bytes
 
 Shape = int | Sequence[int]
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from warploom.binary.assembler import assemble
-from warploom.binary.cubin import OBJECT, Cubin, Resources
-from warploom.binary.demangle import demangle
-from warploom.binary.targets import Target
-from warploom.engine.loader import LinkedKernel
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.errors import InputError
-from warploom.inputs import read_text
-from warploom.program.module import Module
-from warploom.program.spelling import is_ptxplus
+from warploom.isa.binary.assembler import assemble
+from warploom.isa.binary.cubin import OBJECT, Cubin, Resources
+from warploom.isa.binary.demangle import demangle
+from warploom.isa.binary.targets import Target
+from warploom.isa.program.module import Module
+from warploom.isa.program.spelling import is_ptxplus
+from warploom.support.inputs import read_text
 
 
 class Replacement(NamedTuple):
@@ -41,8 +41,8 @@ class Replacement(NamedTuple):
 def read_replacements(paths: Sequence[Path]) -> tuple[Replacement, ...]:
     found = []
     for path in paths:
-        from warploom.program.printer import TAG_COMMENT
-        from warploom.ptx.parser import parse_modules
+        from warploom.isa.program.printer import TAG_COMMENT
+        from warploom.isa.ptx.parser import parse_modules
 
         text = read_text(path, errors="replace")
         modules = parse_modules(text, str(path))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warploom.binary.modules import read_images
-from warploom.checkpoints.reading import Checkpoint
 from warploom.device.device import Device
 from warploom.device.work.launches import KernelLaunch
 from warploom.errors import InputError
+from warploom.isa.binary.modules import read_images
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import Zone
+from warploom.results.checkpoints.reading import Checkpoint
 
 
 class Difference(NamedTuple):

@@ -16,7 +16,7 @@ from warploom.results.records import KernelRecord
 from warploom.results.selection import LaunchCounter, Position, Selector
 
 if TYPE_CHECKING:
-    from warploom.debug.debugger import Debugger
+    from warploom.check.debug.debugger import Debugger
 
 
 @dataclass(frozen=True)

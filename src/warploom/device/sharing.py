@@ -19,7 +19,7 @@ from warploom.errors import UnsupportedError
 from warploom.gpus import Gpu
 from warploom.memory.arena import DeviceMemory
 from warploom.memory.layout import PAGE_BYTES, SHARED_BASE, SHARED_BYTES, Zone
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 _RECORDED, _HAPPENED = range(2)
 _STAMPS_BYTES = 16

@@ -2,8 +2,8 @@
 
 from enum import IntEnum
 
-from warploom.binary.choice import NoImageError
 from warploom.errors import InputError, KernelFault, OutOfMemoryError, UnsupportedError, WarploomError
+from warploom.isa.binary.choice import NoImageError
 
 
 class Status(IntEnum):

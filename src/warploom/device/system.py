@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from warploom.binary.signatures import short_name
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.clock import Caller
 from warploom.device.schedule.executor import Executor
@@ -12,6 +11,7 @@ from warploom.device.schedule.queue import WorkQueue
 from warploom.device.schedule.scheduler import Scheduler
 from warploom.device.settings import Observer, Settings
 from warploom.device.tasks import BackgroundThread, Task, Uses
+from warploom.isa.binary.signatures import short_name
 from warploom.memory.arena import DeviceMemory
 
 _EXPLAIN_SECONDS = 10

@@ -1,1 +1,1 @@
-"""Links kernels into arrays of handlers, and runs their warps: divergence, barriers and faults."""
+"""Runs the warps of a launch. Both simulators are built on it, and the functional one is here."""

@@ -1,17 +1,17 @@
 """Explains why a warp stopped."""
 
+from warploom.compiler.operations import Operation, location
 from warploom.engine.launch import Launch
-from warploom.engine.operations import Operation, location
-from warploom.engine.stepping import pc_of
 from warploom.engine.threads import Thread
+from warploom.engine.warps.stepping import pc_of
 from warploom.errors import FaultKind, KernelFault, UnsupportedError
+from warploom.isa.program.printer import format_instruction
+from warploom.isa.sass.services import RETURN_ADDRESS
+from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.state.misuse import MISUSE, NOT_SIMULATED, Misuse
+from warploom.isa.state.records import Warp
 from warploom.native.intrinsics import address_of, lowest_bit
-from warploom.program.printer import format_instruction
-from warploom.sass.services import RETURN_ADDRESS
-from warploom.sizes import count_of
-from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
-from warploom.state.misuse import MISUSE, NOT_SIMULATED, Misuse
-from warploom.state.records import Warp
+from warploom.support.sizes import count_of
 
 _WINDOW_SPACES = {SHARED_WINDOW >> WINDOW_BITS: "shared", LOCAL_WINDOW >> WINDOW_BITS: "local"}
 _VERBS = {"load": "read", "store": "write", "atomic": "atomic update"}
@@ -92,7 +92,7 @@ def fault_of(launch: Launch, warp: Warp) -> BaseException:
         return cause
     thread = Thread(launch.kernel.storage.memory, warp, lowest_bit(warp.event_lanes))
     if cause.kind is FaultKind.DEADLOCK:
-        from warploom.engine.waiting import who_waits_where
+        from warploom.engine.hangs.waiting import who_waits_where
 
         return WarpFault(cause, f"{cause}\n{who_waits_where(launch, warp.grid, [warp.block])}", warp, warp.pc)
     pc = _calling_pc(launch, thread) if operation.form.definition.access == "service" else warp.pc

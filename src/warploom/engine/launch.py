@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warploom.engine.loader import Handlers, LinkedKernel
+from warploom.compiler.linking.loader import Handlers, LinkedKernel
 from warploom.engine.services import DeviceServices
 from warploom.errors import InputError
 from warploom.gpus import Gpu
+from warploom.isa.program.module import Dim3
+from warploom.isa.sass.launch_constants import SERIAL_OFFSET, LaunchFacts, launch_constants
+from warploom.isa.state.addresses import BANK_BYTES, PARAMETER_BANK, VARIABLE_BANK
+from warploom.isa.state.records import CONSTANT_BANKS, ROW_BYTES, WARP_SIZE, Block, Grid
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, size_of, u8, u32
-from warploom.program.module import Dim3
-from warploom.sass.launch_constants import SERIAL_OFFSET, LaunchFacts, launch_constants
-from warploom.sizes import round_up
-from warploom.state.addresses import BANK_BYTES, PARAMETER_BANK, VARIABLE_BANK
-from warploom.state.records import CONSTANT_BANKS, ROW_BYTES, WARP_SIZE, Block, Grid
+from warploom.support.sizes import round_up
 
 MAX_BLOCK_THREADS = 1024
 _WORKSPACE_BYTES = 64

@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 MAX_ARGUMENTS = 32
 _MAX_FIELD_BYTES = 1 << 20

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from warploom.engine.printf import format_text
 from warploom.engine.threads import Thread
 from warploom.errors import FaultKind, KernelFault, UnsupportedError
+from warploom.isa.program.device_runtime import ARGUMENT_WORDS
+from warploom.isa.state.addresses import BANK_BYTES
+from warploom.isa.state.records import WARP_SIZE, Event, Service, Warp
 from warploom.memory.arena import DeviceMemory
 from warploom.memory.ranges import FreeRanges
 from warploom.native.functions import Callback
 from warploom.native.records import Array, i64, shape_of
-from warploom.program.device_runtime import ARGUMENT_WORDS
-from warploom.sizes import round_up
-from warploom.state.addresses import BANK_BYTES
-from warploom.state.records import WARP_SIZE, Event, Service, Warp
+from warploom.support.sizes import round_up
 
 _HEAP_ALIGNMENT = 16
 

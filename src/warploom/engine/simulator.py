@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, TypeAlias
 
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.engine.hangs.watchdog import RunningLaunch, Stall
 from warploom.engine.launch import KernelCounts, Launch
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.watchdog import RunningLaunch, Stall
 
 FOREVER = 1 << 62
 MOST_LAUNCHES = 128  # that run at once, as on every GPU since Volta

@@ -4,11 +4,11 @@ import ctypes
 from typing import NamedTuple
 
 from warploom.errors import FaultKind, KernelFault
+from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Warp
+from warploom.isa.state.watching import Notice, Touch
 from warploom.memory.arena import DeviceMemory
 from warploom.native.intrinsics import address_of, call
-from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW
-from warploom.state.records import ROW_BYTES, WARP_SIZE, Warp
-from warploom.state.watching import Notice, Touch
 
 
 class Thread(NamedTuple):

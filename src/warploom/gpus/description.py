@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from warploom.arch.architecture import Architecture
-from warploom.arch.generations import architecture_of
+from warploom.isa.arch.architecture import Architecture
+from warploom.isa.arch.generations import architecture_of
 
 Answer: TypeAlias = int | str | tuple[int, ...]
 REPLACEMENTS = ("lru", "fifo", "random")

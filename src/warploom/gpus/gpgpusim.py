@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from warploom.errors import InputError
-from warploom.inputs import MAX_SETTINGS_BYTES, read_text
+from warploom.support.inputs import MAX_SETTINGS_BYTES, read_text
 
 _TOKEN = re.compile(r'#[^\n]*|"[^"]*"|[^\s#]+')
 _OPTION = re.compile(r"-[A-Za-z]")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, get_origin
 from warploom.errors import InputError
 from warploom.gpus.description import Gpu
 from warploom.gpus.rules import check_rules
-from warploom.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, parse_toml, read_bytes, read_toml
+from warploom.support.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, parse_toml, read_bytes, read_toml
 
 Settings: TypeAlias = dict[str, Any]  # by dotted key
 

@@ -1,7 +1,7 @@
 """How many blocks of a kernel fit on one SM."""
 
 from warploom.gpus.description import Gpu
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 MAX_REGISTERS_PER_THREAD = 255
 MAX_CLUSTERED_BLOCKS_PER_SM = 8  # measured on an H100

@@ -15,7 +15,7 @@ from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, PINNED_BASE, SHARED_B
 from warploom.memory.pages import Pages, process_pages
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable, Reach
-from warploom.sizes import count_of, round_up
+from warploom.support.sizes import count_of, round_up
 
 GRANULE_BYTES = 512
 # As in NVIDIA's driver, allocations smaller than a page share pages; overrunning one faults only at the page's end.

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 
 class FreeRanges:

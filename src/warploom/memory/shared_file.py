@@ -8,9 +8,9 @@ import mmap
 import os
 from contextlib import suppress
 
-from warploom.limits import FILE_SIZE, is_limited
 from warploom.memory.layout import SHARED_BYTES
-from warploom.system import memory_file
+from warploom.support.limits import FILE_SIZE, is_limited
+from warploom.support.system import memory_file
 
 _NAME = "warploom"
 _IPC_PRIVATE, _IPC_RMID, _SHM_NORESERVE = 0, 0, 0o10000

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints
 
-from warploom.cache import digest
 from warploom.native.activity import busy
+from warploom.native.introspection import is_native, used_globals
 from warploom.native.objects import Bundle, native_object, source_digest
 from warploom.native.records import ArrayShape, Record, RecordShape, Shape, layout
+from warploom.support.cache import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -27,14 +27,6 @@ def native(function: F) -> F:
     """
     function.is_native = True  # type: ignore[attr-defined]
     return function
-
-
-def is_native(value: object) -> bool:
-    return isinstance(value, FunctionType) and hasattr(value, "is_native")
-
-
-def used_globals(function: FunctionType) -> dict[str, Any]:
-    return {name: function.__globals__[name] for name in function.__code__.co_names if name in function.__globals__}
 
 
 def _ingredients(value: Any, seen: set[object]) -> Iterator[str | bytes]:
@@ -78,7 +70,7 @@ class Compiled(Generic[P, R]):
 
                 return {symbol: compile_entry(function, symbol)}
 
-        self.code = native_object("numba", digest(source_digest("native"), *_ingredients(function, set())), build)
+        self.code = native_object("numba", digest(source_digest("native/*.py"), *_ingredients(function, set())), build)
         self.address = self.code.address
         arguments = [ctypes.c_int64] * function.__code__.co_argcount
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(self.address)

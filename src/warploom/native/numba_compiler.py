@@ -15,7 +15,7 @@ from numba.core import config
 from numba.core.registry import cpu_target
 
 import warploom.native.numba_intrinsics  # noqa: F401  (registers the intrinsics)
-from warploom.native.functions import is_native, used_globals
+from warploom.native.introspection import is_native, used_globals
 from warploom.native.numba_records import BYTES, I64, numba_type
 from warploom.native.objects import object_code
 from warploom.native.records import Array, Record, shape_of

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from warploom.cache import cached, digest, holds
 from warploom.native import host
+from warploom.support.cache import cached, digest, holds
 
 Bundle = dict[str, bytes]  # object code by function name, each after the functions that it calls
 
@@ -27,10 +27,10 @@ _libraries: dict[str, llvm.ResourceTracker] = {}  # code stays loaded while its 
 
 
 @cache
-def source_digest(*packages: str) -> str:
-    """A key over every file in the named packages of warploom, their data included."""
+def source_digest(*patterns: str) -> str:
+    """A key over the files of warploom that match the patterns."""
     root = Path(__file__).parent.parent
-    paths = sorted(path for name in packages for path in (root / name).rglob("*.*") if path.suffix != ".pyc")
+    paths = sorted(path for pattern in patterns for path in root.glob(pattern))
     return digest(*(path.read_bytes() for path in paths))
 
 

@@ -20,8 +20,8 @@ from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, get_args,
 
 import numpy as np
 
-from warploom.limits import DATA, is_limited
-from warploom.sizes import round_up
+from warploom.support.limits import DATA, is_limited
+from warploom.support.sizes import round_up
 
 T = TypeVar("T")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from warploom.binary.names import printable
-from warploom.binary.signatures import short_name
 from warploom.gpus.loader import flatten
+from warploom.isa.binary.names import printable
+from warploom.isa.binary.signatures import short_name
 from warploom.results.statistics import Statistics
 from warploom.results.summary import Summary
 from warploom.results.table import aligned

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from warploom.errors import InputError
-from warploom.inputs import parse_json, read_bytes
+from warploom.support.inputs import parse_json, read_bytes
 
 
 def read_versioned(path: Path, what: str, newest_format: int) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
-from warploom.binary.signatures import is_called
 from warploom.errors import InputError
-from warploom.inputs import MAX_SETTINGS_BYTES, read_text
-from warploom.program.module import Dim3
+from warploom.isa.binary.signatures import is_called
+from warploom.isa.program.module import Dim3
+from warploom.support.inputs import MAX_SETTINGS_BYTES, read_text
 
 KINDS = (
     "out-of-bounds",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from warploom.program.module import Dim3
+from warploom.isa.program.module import Dim3
 
 
 class KernelRecord(NamedTuple):

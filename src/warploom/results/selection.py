@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from warploom.binary.signatures import is_called
 from warploom.errors import InputError
+from warploom.isa.binary.signatures import is_called
 
 _RANGE = re.compile(r"([0-9]{1,18})(-([0-9]{0,18}))?")
 

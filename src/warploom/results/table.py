@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from warploom.binary.signatures import short_name
+from warploom.isa.binary.signatures import short_name
 from warploom.results.summary import KernelSummary, Summary
 
 MAX_ROWS = 20

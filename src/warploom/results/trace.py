@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from warploom.binary.demangle import demangle
+from warploom.isa.binary.demangle import demangle
 from warploom.results.statistics import Statistics
 from warploom.results.totals import Launch, flattened
 

@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 
 from warploom.gpus import Gpu
+from warploom.isa.state.records import Trail
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, Record, Ref, size_of
-from warploom.state.records import Trail
 from warploom.timing.counters.records import Counters
 from warploom.timing.grids.state import MAX_GRIDS, GridState
 from warploom.timing.memory.cache import configure, shape_for, storage_bytes

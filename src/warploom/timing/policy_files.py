@@ -5,7 +5,8 @@ from runpy import run_path
 from typing import Any, get_type_hints
 
 from warploom.errors import InputError
-from warploom.native.functions import compiled, is_native
+from warploom.native.functions import compiled
+from warploom.native.introspection import is_native
 
 
 def compile_policy(path: str, name: str, *parameters: type) -> tuple[int, dict[str, Any]]:

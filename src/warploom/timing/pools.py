@@ -8,7 +8,7 @@ import numpy as np
 
 from warploom.memory.pages import discard
 from warploom.native.records import CACHE_LINE_BYTES, LAZY_MAPPING, Array, Record, size_of
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 _HUGE_PAGE_BYTES = 2 << 20
 _MOST_HUGE_BYTES = 96 << 20  # anything larger is mostly stacks that are never touched

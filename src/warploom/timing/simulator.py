@@ -7,15 +7,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.engine.faults import fault_of
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LinkedKernel
 from warploom.engine.simulator import FOREVER, Faulted, Finished, Outcome, Simulator, Stalled
 from warploom.gpus import Gpu
+from warploom.isa.state.records import Warp
 from warploom.native.functions import compiled
 from warploom.native.intrinsics import address_of
-from warploom.sizes import round_up
-from warploom.state.records import Warp
+from warploom.support.sizes import round_up
 from warploom.timing.counters.statistics import OpStatistics
 from warploom.timing.decode.decoding import decode
 from warploom.timing.grids.storage import GridStorage

@@ -3,13 +3,13 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from warploom.engine.blocks import block_of
-from warploom.engine.divergence import fail_at_barrier
+from warploom.engine.hangs.watchdog import RunningLaunch
 from warploom.engine.launch import Detail, KernelCounts, Launch
-from warploom.engine.watchdog import RunningLaunch
+from warploom.engine.warps.blocks import block_of
+from warploom.engine.warps.divergence import fail_at_barrier
 from warploom.errors import UnsupportedError
 from warploom.gpus import Gpu
-from warploom.state.records import Warp
+from warploom.isa.state.records import Warp
 from warploom.timing.counters.energy import activity_counts, energy_metrics
 from warploom.timing.counters.statistics import OpStatistics, launch_metrics
 from warploom.timing.decode.decoding import Decoded

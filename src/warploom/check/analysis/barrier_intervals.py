@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from warploom.check.analysis.instructions import SHARED_SPACES, only_loads, spaces
-from warploom.engine.flow_graph import Facts
-from warploom.engine.operations import Operation
-from warploom.engine.paths import KernelFlow
-from warploom.handlers.traits import Trait
+from warploom.compiler.analysis.flow_graph import Facts
+from warploom.compiler.analysis.kernel_flow import KernelFlow
+from warploom.compiler.operations import Operation
+from warploom.isa.traits import Trait
 
 
 def loads_that_meet_no_store(operations: list[Operation], flow: KernelFlow, barriers: Collection[int]) -> list[int]:

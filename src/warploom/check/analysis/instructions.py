@@ -3,10 +3,10 @@
 from functools import cache
 
 from warploom.check.kinds import SyncRole, SyncScope
-from warploom.engine.operations import Operation
-from warploom.handlers.forms import leaves
-from warploom.handlers.traits import Trait, Traits
-from warploom.program.operands import Register, RegisterFile
+from warploom.compiler.operations import Operation
+from warploom.isa.forms import leaves
+from warploom.isa.program.operands import Register, RegisterFile
+from warploom.isa.traits import Trait, Traits
 
 RegisterRow = tuple[RegisterFile, int]  # one row of a register file
 SHARED_SPACES = frozenset(("shared", "cluster", "generic"))

@@ -20,12 +20,12 @@ from warploom.check.analysis.used_bytes import UsedBytes
 from warploom.check.epochs import SITE_MASK
 from warploom.check.kinds import SyncRole, SyncScope
 from warploom.check.records import Site
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.operations import Operation
+from warploom.compiler.codegen.handler import Half
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.operations import Operation
+from warploom.engine.functional.runs import Watching
 from warploom.errors import UnsupportedError
-from warploom.functional.runs import Watching
-from warploom.handlers.handler import Half
-from warploom.handlers.traits import Trait
+from warploom.isa.traits import Trait
 from warploom.native.records import Array, i32, i64
 
 _WORD_SHIFT = 2

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from warploom.check.analysis.instructions import RegisterRow, is_watched, role_of, rows_in, spaces
 from warploom.check.kinds import SyncRole
-from warploom.engine.operations import Operation
-from warploom.handlers.traits import Trait
-from warploom.program.operands import Address, Register
+from warploom.compiler.operations import Operation
+from warploom.isa.program.operands import Address, Register
+from warploom.isa.traits import Trait
 
 _NO_WAIT = (SyncRole.NONE, SyncRole.FENCE, SyncRole.ACQUIRE)
 _LOOKAHEAD = 24

@@ -6,14 +6,14 @@ from functools import cached_property
 from warploom.check.analysis.instructions import GLOBAL_SPACES, RegisterRow, operand_registers, rows_in, spaces
 from warploom.check.memory.allocator import CheckedMemory
 from warploom.check.memory.shadow import shadow
-from warploom.engine.flow_graph import Facts
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.operations import Operation
-from warploom.handlers.traits import Trait
+from warploom.compiler.analysis.flow_graph import Facts
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.operations import Operation
+from warploom.isa.program.operands import Constant, Register
+from warploom.isa.state.addresses import PARAMETER_BANK
+from warploom.isa.traits import Trait
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import Zone
-from warploom.program.operands import Constant, Register
-from warploom.state.addresses import PARAMETER_BANK
 
 WORTHWHILE_BYTES = 1 << 16
 _POINTER_BYTES = 8

@@ -11,12 +11,12 @@ from functools import cached_property, reduce
 from itertools import takewhile
 from operator import or_
 
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.operations import Operation
-from warploom.handlers.classify import falls_through
-from warploom.handlers.partial_reads import partly_read
-from warploom.handlers.traits import Trait
-from warploom.program.operands import Register, RegisterFile, physical_register
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.operations import Operation
+from warploom.isa.classify import falls_through
+from warploom.isa.partial_reads import partly_read
+from warploom.isa.program.operands import Register, RegisterFile, physical_register
+from warploom.isa.traits import Trait
 
 _EVERY_BYTE = -1
 _MACHINE_RETURN_VALUE = physical_register(RegisterFile.DATA, 4)

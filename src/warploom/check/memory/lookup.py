@@ -4,12 +4,12 @@ from warploom.check.epochs import CELL_BYTES, TICK_SHIFT
 from warploom.check.kinds import Byte, Problem
 from warploom.check.records import Bytes, ByteSpan, Checker, Numbers, WarpState, cluster_block, stack_states
 from warploom.check.reports import report
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.state.records import WARP_SIZE, Block, Warp
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, fill_bytes, view
-from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
-from warploom.state.records import WARP_SIZE, Block, Warp
 
 _LIBRARY_SHARED_BYTES = 512  # cooperative groups keep their scratch at the start of the reserved shared memory
 

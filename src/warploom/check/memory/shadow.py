@@ -14,7 +14,7 @@ from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES
 from warploom.memory.pages import discard, reserve
 from warploom.native.intrinsics import view
 from warploom.native.records import Array, i64
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 SCAN_BYTES = 1 << 18
 CELL_STRIDE = CELL_BYTES * ARENA_BYTES + 5 * 4096 + 1344  # puts a granule's three cells in different host cache sets

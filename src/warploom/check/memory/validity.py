@@ -6,12 +6,12 @@ from warploom.check.races.sectors import use_cells
 from warploom.check.races.vector_clocks import cluster_id
 from warploom.check.records import Bytes, ByteSpan, Checker, Site, WarpState
 from warploom.check.reports import report
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.addresses import LOCAL_WINDOW
+from warploom.isa.state.records import Warp
+from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
-from warploom.state.addresses import LOCAL_WINDOW
-from warploom.state.records import Warp
-from warploom.state.watching import Notice
 
 _LONGEST_OVERRUN = 512
 

@@ -2,10 +2,10 @@
 
 from warploom.check.races.vector_clocks import acquire, join, release_into
 from warploom.check.records import Checker, Numbers, WarpState, cluster_block, own_block, state_of
-from warploom.engine.barriers import cluster_has_arrived
+from warploom.engine.warps.barriers import cluster_has_arrived
+from warploom.isa.state.records import BLOCK_BARRIERS, Block, Event, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, lowest_bit, view
-from warploom.state.records import BLOCK_BARRIERS, Block, Event, Warp
 
 _WARPGROUP_WARPS = 4
 

@@ -6,11 +6,11 @@ from warploom.check.races.detector import all_precede, store_all_early
 from warploom.check.races.epoch_bounds import EpochBounds, bounds_of, surely_ordered
 from warploom.check.races.sectors import has_cells, note_sectors, sector_epochs, use_cells
 from warploom.check.records import STRIDE_SLOTS, ByteSpan, Checker, Numbers, Site, WarpState
+from warploom.isa.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE
 from warploom.memory.layout import ARENA_BASE
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, fill_bytes, prefetch, view
 from warploom.native.records import CACHE_LINE_BYTES
-from warploom.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE
 
 
 @native

@@ -22,11 +22,11 @@ from warploom.check.races.epoch_bounds import bounds_of, for_all_lanes, surely_o
 from warploom.check.races.vector_clocks import cluster_id, how_observed, precedes_lane, precedes_warp
 from warploom.check.records import Bytes, ByteSpan, Checker, Numbers, Site, WarpState
 from warploom.check.reports import report
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Warp
+from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
-from warploom.state.records import ROW_BYTES, WARP_SIZE, Warp
-from warploom.state.watching import Notice
 
 
 @native

@@ -2,12 +2,12 @@
 
 from warploom.check.kinds import ALL_WRITTEN
 from warploom.check.records import Checker, Site, own_block
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.addresses import SHARED_WINDOW
+from warploom.isa.state.records import WARP_SIZE, Warp
+from warploom.isa.state.watching import Touch
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
-from warploom.state.addresses import SHARED_WINDOW
-from warploom.state.records import WARP_SIZE, Warp
-from warploom.state.watching import Touch
 
 
 @native

@@ -16,12 +16,12 @@ from warploom.check.races.vector_clocks import (
     remote_slot,
 )
 from warploom.check.records import REMOTE_SLOTS, Checker, Numbers, Site, WarpState
+from warploom.isa.state.addresses import LOCAL_WINDOW
+from warploom.isa.state.records import Warp
+from warploom.isa.state.watching import Touch
 from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS
 from warploom.native.functions import native
 from warploom.native.intrinsics import atomic_add, atomic_replace, lowest_bit, view, yield_thread
-from warploom.state.addresses import LOCAL_WINDOW
-from warploom.state.records import Warp
-from warploom.state.watching import Touch
 
 CLUSTER_SYNC_CLOCKS, GPU_SYNC_CLOCKS = 64, 1 << 14  # words share these by a hash of their address
 _LATEST, _LOCK = REMOTE_SLOTS, REMOTE_SLOTS + 1  # these entries follow the slots of a GPU sync clock

@@ -9,11 +9,11 @@ from warploom.check.kinds import ALL_WRITTEN, Byte, SyncScope
 from warploom.check.races.epoch_bounds import EpochBounds, bounds_of, for_all_lanes, for_all_warps, surely_ordered
 from warploom.check.races.sectors import use_cells
 from warploom.check.records import Bytes, ByteSpan, Checker, Numbers, Site, WarpState
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.records import WARP_SIZE
+from warploom.isa.state.watching import Notice, Touch
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, lowest_bit, prefetch, view
-from warploom.state.records import WARP_SIZE
-from warploom.state.watching import Notice, Touch
 
 
 @native

@@ -7,9 +7,9 @@ miss a race, but does not invent one.
 from warploom.check.epochs import ASYNCHRONOUS, TICK_LIMIT, TICK_SHIFT, TICKS_PER_OWNER, lane_of, tick_of, warp_number
 from warploom.check.kinds import Observed
 from warploom.check.records import REMOTE_SLOTS, BlockState, Checker, Numbers, WarpState
+from warploom.isa.state.records import WARP_SIZE
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, atomic_add, fill_bytes, lowest_bit, view
-from warploom.state.records import WARP_SIZE
 
 _MOST_TICKS_AT_ONCE = 4096
 ENTRY_BYTES = 8

@@ -4,10 +4,10 @@ from warploom.check.kinds import Byte
 from warploom.check.records import Bytes, Checker, Site, WarpState, cluster_block, stack_states
 from warploom.check.undefined.origins import LOCAL, PARTIAL, new_origin
 from warploom.check.undefined.records import TRIAL_WORDS, TRIALS, ByteTaint, TaintState
+from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.state.records import WARP_SIZE, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import lowest_bit, view
-from warploom.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
-from warploom.state.records import WARP_SIZE, Warp
 
 _OFFSET_MASK = (1 << RANK_SHIFT) - 1
 

@@ -3,8 +3,8 @@
 from enum import IntEnum
 from typing import Annotated
 
+from warploom.isa.state.records import WARP_SIZE, Grid
 from warploom.native.records import Array, Record, Ref, i32, i64, u8, u32
-from warploom.state.records import WARP_SIZE, Grid
 
 TRIAL_WORDS = (1, 0, 0xFFFF_FFFF, 0x7F7F_FFFF, 0xFF7F_FFFF)  # an undefined word in each trial: extremes of many types
 TRIALS = len(TRIAL_WORDS)

@@ -3,10 +3,10 @@
 from warploom.check.records import WarpState
 from warploom.check.undefined.origins import DIRECT, UNCHANGED, new_origin
 from warploom.check.undefined.records import TRIAL_WORDS, TRIALS, OperandRow, RegisterTaint, TaintRule, TaintState
-from warploom.engine.blocks import Words
+from warploom.engine.warps.blocks import Words
+from warploom.isa.state.records import ALL_LANES, WARP_SIZE, Op, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, copy_bytes, lowest_bit, view
-from warploom.state.records import ALL_LANES, WARP_SIZE, Op, Warp
 
 
 @native

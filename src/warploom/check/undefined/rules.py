@@ -12,14 +12,14 @@ from warploom.check.analysis.instructions import (
 )
 from warploom.check.analysis.patterns import AccessPatterns
 from warploom.check.undefined.records import OperandRow, Propagation, TaintRule
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.operations import Operation
-from warploom.engine.paths import KernelFlow
-from warploom.handlers.handler import handler_address
-from warploom.handlers.traits import ENDINGS, Trait
+from warploom.compiler.analysis.kernel_flow import KernelFlow
+from warploom.compiler.codegen.handler import handler_address
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.operations import Operation
+from warploom.isa.program.operands import Register, RegisterFile, physical_register
+from warploom.isa.state.records import ROW_BYTES, Op
+from warploom.isa.traits import ENDINGS, Trait
 from warploom.native.records import Array, dtype_of, layout, shape_of
-from warploom.program.operands import Register, RegisterFile, physical_register
-from warploom.state.records import ROW_BYTES, Op
 
 _SLOTS_OFFSET = layout(Op).fields["slots"].offset
 _PURE_WITH_WARP = Trait.MEMBER_MASK, Trait.SHUFFLE, Trait.MATRIX_PRODUCT, Trait.CONVERTS_ADDRESS

@@ -11,12 +11,12 @@ from warploom.check.records import Checker
 from warploom.check.undefined.records import ByteTaint, RegisterTaint, SavedRow, TaintRule, TaintState
 from warploom.check.undefined.rules import KernelRules
 from warploom.check.undefined.tracking import track_taint
-from warploom.engine.loader import LinkedKernel
-from warploom.handlers.handler import Half, handler_address
+from warploom.compiler.codegen.handler import Half, handler_address
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.isa.state.records import WARP_SIZE, Grid, Op
 from warploom.native.functions import compiled
 from warploom.native.intrinsics import address_of, view
 from warploom.native.records import Array, i64, size_of, u8
-from warploom.state.records import WARP_SIZE, Grid, Op
 
 _Ops = Array[Op]
 _kernel_rules: WeakKeyDictionary[LinkedKernel, KernelRules] = WeakKeyDictionary()

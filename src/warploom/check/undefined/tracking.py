@@ -25,12 +25,12 @@ from warploom.check.undefined.register_taint import (
     tainted_lanes,
     take_origins,
 )
-from warploom.engine.blocks import warp_of
+from warploom.engine.warps.blocks import warp_of
+from warploom.isa.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
+from warploom.isa.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Block, Event, Op, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, call, fill_bytes, lowest_bit, view
 from warploom.native.records import size_of
-from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
-from warploom.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Block, Event, Op, Warp
 
 _TAINT_BYTES = size_of(ByteTaint)
 

@@ -11,9 +11,9 @@ from warploom.device.status import require
 from warploom.device.work.transfers import Extent, Region
 from warploom.errors import UnsupportedError
 from warploom.gpus.queries import device_properties
-from warploom.program.module import Dim3
-from warploom.sizes import round_up
-from warploom.state.textures import ROW_ALIGNMENT, Layout
+from warploom.isa.program.module import Dim3
+from warploom.isa.state.textures import ROW_ALIGNMENT, Layout
+from warploom.support.sizes import round_up
 
 CUBE_FACES = 6
 

@@ -7,8 +7,8 @@ from math import prod
 from typing import NamedTuple
 
 from warploom.device.status import require
-from warploom.state import tensor_map as fields
-from warploom.state.tensor_map import ELEMENT_BYTES, MAP_BYTES, MAX_RANK, PIECE_BYTES, ElementType, Field
+from warploom.isa.state import tensor_map as fields
+from warploom.isa.state.tensor_map import ELEMENT_BYTES, MAP_BYTES, MAX_RANK, PIECE_BYTES, ElementType, Field
 
 # By CUtensorMapDataType. The last two are f32 that a load rounds to tf32.
 _ELEMENT_TYPES = (

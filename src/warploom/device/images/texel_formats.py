@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warploom.device.status import Status, require
 from warploom.errors import UnsupportedError
-from warploom.state.textures import Encoding
+from warploom.isa.state.textures import Encoding
 
 
 class ChannelKind(IntEnum):

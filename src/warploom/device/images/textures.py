@@ -12,8 +12,7 @@ from warploom.device.images.arrays import CUBE_FACES, Array, ArrayFlag
 from warploom.device.images.texel_formats import TexelFormat, encode_border
 from warploom.device.status import Status, require
 from warploom.device.tasks import Task
-from warploom.memory.layout import PAGE_BYTES
-from warploom.state.textures import (
+from warploom.isa.state.textures import (
     DESCRIPTOR_BYTES,
     FRACTION_BITS,
     HANDLE_ORIGIN,
@@ -24,6 +23,7 @@ from warploom.state.textures import (
     Descriptor,
     Layout,
 )
+from warploom.memory.layout import PAGE_BYTES
 
 _LEVEL_LIMIT = 16.0
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from warploom.checkpoints.manifest import Code, Heap, Manifest
-from warploom.checkpoints.writing import add_outcome, writing
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.memory.virtual import ARENA_SHARE_BYTES
 from warploom.device.settings import Observer
@@ -14,6 +12,8 @@ from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import ARENA_BASE, Zone
+from warploom.results.checkpoints.manifest import Code, Heap, Manifest
+from warploom.results.checkpoints.writing import add_outcome, writing
 
 
 @contextmanager

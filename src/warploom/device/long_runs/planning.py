@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from warploom.binary.demangle import demangle
 from warploom.device.long_runs.sampling import Sampler
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.settings import Observer, Settings
@@ -12,6 +11,7 @@ from warploom.device.work.launches import KernelLaunch
 from warploom.engine.launch import KernelCounts
 from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
+from warploom.isa.binary.demangle import demangle
 from warploom.results.selection import Position, is_chosen
 
 
@@ -37,8 +37,8 @@ class Planner:
         if work.depth:
             self._refuse(position, "a kernel launched it; save the launch by the host")
             return plan, None
-        from warploom.checkpoints.writing import checkpoint_path
         from warploom.device.long_runs.checkpointing import saving
+        from warploom.results.checkpoints.writing import checkpoint_path
 
         path = checkpoint_path(settings.checkpoint_folder, self._observer.process, position)
         return plan, saving(path, work, self._space, services, self._observer)

@@ -7,22 +7,22 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
-from warploom.binary.choice import choose_code
-from warploom.binary.cubin import Attribute, Cubin, Parameter, Resources
-from warploom.binary.demangle import demangle
-from warploom.binary.image import Image, module_tag
+from warploom.compiler.linking.call_graph import CallGraph
+from warploom.compiler.linking.loader import LinkedKernel, LoadedModule
 from warploom.device.modules.front_ends import program_of
 from warploom.device.replacements import Replacement, replacement_for
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import DeviceError, Status, require
-from warploom.engine.call_graph import CallGraph
-from warploom.engine.loader import LinkedKernel, LoadedModule
 from warploom.errors import UnsupportedError
 from warploom.gpus.occupancy import blocks_per_sm
+from warploom.isa.binary.choice import choose_code
+from warploom.isa.binary.cubin import Attribute, Cubin, Parameter, Resources
+from warploom.isa.binary.demangle import demangle
+from warploom.isa.binary.image import Image, module_tag
+from warploom.isa.program.device_runtime import call_named
+from warploom.isa.program.module import Dim3
 from warploom.memory.arena import Allocation, DeviceMemory
 from warploom.native.activity import busy
-from warploom.program.device_runtime import call_named
-from warploom.program.module import Dim3
 
 if TYPE_CHECKING:
     from warploom.device.modules.kept_files import KeptFiles

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from warploom.binary.choice import DeviceCode
-from warploom.binary.cubin import Cubin
-from warploom.binary.names import safe_stem
-from warploom.binary.saving import save
-from warploom.cache import digest
-from warploom.engine.loader import LinkedKernel
-from warploom.program.lazy import with_functions
-from warploom.program.printer import format_module
-from warploom.sass.disassembly import run_nvdisasm
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.isa.binary.choice import DeviceCode
+from warploom.isa.binary.cubin import Cubin
+from warploom.isa.binary.names import safe_stem
+from warploom.isa.binary.saving import save
+from warploom.isa.program.lazy import with_functions
+from warploom.isa.program.printer import format_module
+from warploom.isa.sass.disassembly import run_nvdisasm
+from warploom.support.cache import digest
 
 _TAG_DIGITS = 6
 

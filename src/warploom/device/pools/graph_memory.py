@@ -17,7 +17,7 @@ from warploom.device.work.base import GraphAllocate, GraphFree
 from warploom.device.work.executables import Executable, InstantiateFlag
 from warploom.device.work.graphs import Graph, Node
 from warploom.memory.tables import Reach
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 
 RESERVE_STEP_BYTES = 32 << 20  # an H100's
 

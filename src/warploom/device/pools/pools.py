@@ -15,12 +15,12 @@ from warploom.device.status import require
 from warploom.device.streams import Event, Stream
 from warploom.device.work.base import GraphFree
 from warploom.errors import OutOfMemoryError
-from warploom.limits import ADDRESSES, DATA, is_limited
 from warploom.memory.arena import GRANULE_BYTES
 from warploom.memory.layout import ARENA_BYTES
 from warploom.memory.pages import HUGE_PAGE_BUDGET_BYTES, expect_writes
 from warploom.memory.tables import Reach
-from warploom.sizes import round_up
+from warploom.support.limits import ADDRESSES, DATA, is_limited
+from warploom.support.sizes import round_up
 
 SEGMENT_BYTES = CHUNK_BYTES if is_limited(ADDRESSES) or is_limited(DATA) else 1 << 30
 MAX_UNPOOLED_BYTES = 1 << 30  # past this, frees of cudaMalloc's memory that have happened do not wait for the host

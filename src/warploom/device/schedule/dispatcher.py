@@ -9,8 +9,8 @@ from warploom.device.schedule.executor import Execution, Executor
 from warploom.device.work.base import Work
 from warploom.device.work.launches import HostKernel, KernelLaunch
 from warploom.device.work.transfers import Copy
+from warploom.engine.hangs.watchdog import Stall
 from warploom.engine.simulator import FOREVER, MOST_LAUNCHES, Faulted, Finished, Outcome
-from warploom.engine.watchdog import Stall
 
 _ROUNDING = 1e-4  # of a cycle: times are sums of floats
 

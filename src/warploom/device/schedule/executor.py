@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.device.long_runs.planning import Plan, Planner
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Command, ReorderBuffer, Reports
@@ -19,12 +20,11 @@ from warploom.device.tasks import Task
 from warploom.device.work.base import HostCall, Work
 from warploom.device.work.device_runtime import DeviceRuntime, HostRuntime
 from warploom.device.work.launches import NO_CLUSTER, HostKernel, KernelLaunch
+from warploom.engine.hangs.watchdog import RunningLaunch
 from warploom.engine.launch import Launch
-from warploom.engine.loader import LinkedKernel
 from warploom.engine.services import no_device_runtime
 from warploom.engine.simulator import EMPTY_KERNEL_NS, Finished, Simulator
 from warploom.engine.threads import Thread
-from warploom.engine.watchdog import RunningLaunch
 from warploom.native.activity import busy
 from warploom.native.intrinsics import address_of
 from warploom.results.records import KernelRecord

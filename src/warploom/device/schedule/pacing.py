@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 from warploom.device.schedule.clock import Clock
 from warploom.device.settings import Observer, Settings
 from warploom.device.tasks import FINISHED, BackgroundThread, Task, lock
-from warploom.engine.watchdog import RunningLaunch
+from warploom.engine.hangs.watchdog import RunningLaunch
 
 MOST_BACKLOG = 4096  # as on hardware, a call blocks when the queue is full
 _BACKLOG_TO_SHED = 256

@@ -2,12 +2,12 @@
 
 from weakref import WeakKeyDictionary
 
-from warploom.cache import digest
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.engine.launch import Detail
-from warploom.engine.loader import LinkedKernel
-from warploom.program.instruction import Instruction
-from warploom.program.printer import format_with_mnemonic
+from warploom.isa.program.instruction import Instruction
+from warploom.isa.program.printer import format_with_mnemonic
 from warploom.results.profiles import KernelProfile, Listed
+from warploom.support.cache import digest
 
 
 def _listed(instruction: Instruction) -> Listed:

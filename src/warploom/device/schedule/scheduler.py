@@ -15,8 +15,8 @@ from warploom.device.tasks import Task, lock
 from warploom.device.work.base import HostCall, WaitForValue, Work
 from warploom.device.work.graphs import Conditional
 from warploom.device.work.launches import HostKernel, KernelLaunch
+from warploom.engine.hangs.watchdog import Stall
 from warploom.engine.simulator import Faulted, Finished, Outcome
-from warploom.engine.watchdog import Stall
 
 _STEP_NS = 2000  # between looks at a value that a stream waits for, or at what another GPU has done
 _NOTHING = Work()

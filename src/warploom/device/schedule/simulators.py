@@ -30,13 +30,13 @@ class Simulators:
 
             return TimingSimulator(settings.gpu, settings.threads)
         if settings.debugger:
-            from warploom.debug.simulator import DebuggedSimulator
+            from warploom.check.debug.simulator import DebuggedSimulator
 
             return DebuggedSimulator(settings.gpu, settings.debugger)
         if settings.check:
             from warploom.check.simulator import CheckedSimulator
 
             return CheckedSimulator(settings.gpu, settings.threads, self._found)
-        from warploom.functional.simulator import FunctionalSimulator
+        from warploom.engine.functional.simulator import FunctionalSimulator
 
         return FunctionalSimulator(settings.gpu, settings.threads)

@@ -19,8 +19,8 @@ from warploom.device.work.transfers import Copy, Extent, Fill, Region
 from warploom.engine.services import DeviceServices
 from warploom.engine.threads import Thread
 from warploom.errors import UnsupportedError
-from warploom.program.device_runtime import CALLS, RETURNS_POINTER, SIGNATURES
-from warploom.state.addresses import code_address
+from warploom.isa.program.device_runtime import CALLS, RETURNS_POINTER, SIGNATURES
+from warploom.isa.state.addresses import code_address
 
 TAIL_LAUNCH_STREAM = 3
 _FIRST_HANDLE = 16  # above the named streams

@@ -10,7 +10,7 @@ from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.work.base import Work
 from warploom.gpus.occupancy import resident_clusters
-from warploom.program.module import Dim3
+from warploom.isa.program.module import Dim3
 
 PORTABLE_CLUSTER_BLOCKS = 8
 MAX_CLUSTER_BLOCKS = 16

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from warploom.binary.demangle import demangle
-from warploom.binary.signatures import short_name
+from warploom.isa.binary.demangle import demangle
+from warploom.isa.binary.signatures import short_name
 from warploom.results import limits
 from warploom.results.report import charts
 from warploom.results.statistics import Statistics

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from warploom.arch.architecture import Pipe
 from warploom.gpus import Gpu
+from warploom.isa.arch.architecture import Pipe
 from warploom.native.records import layout
 from warploom.timing.counters.records import METRICS, Counters, OpCounts
 from warploom.timing.decode.decoding import Decoded

@@ -2,12 +2,12 @@
 
 from typing import TypeAlias
 
-from warploom.arch.architecture import Architecture, Pipe
-from warploom.engine.operations import Access, Operation
+from warploom.compiler.operations import Access, Operation
 from warploom.gpus import Gpu
-from warploom.handlers.forms import leaves
-from warploom.handlers.traits import BARRIERS, CLOCK_READS, Trait
-from warploom.program.operands import RegisterFile
+from warploom.isa.arch.architecture import Architecture, Pipe
+from warploom.isa.forms import leaves
+from warploom.isa.program.operands import RegisterFile
+from warploom.isa.traits import BARRIERS, CLOCK_READS, Trait
 from warploom.timing.decode.costs import cost_of, factor_passes
 from warploom.timing.decode.ops import BankUsage, OpFlags, OpKind, SleepOperand, Space
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from warploom.arch.architecture import Architecture, Pipe, PipeUse
-from warploom.arch.products import ProductShape, product_shape
-from warploom.arch.ptx_pipes import ptx_pipe_use
-from warploom.engine.operations import Operation
+from warploom.compiler.operations import Operation
 from warploom.gpus import Gpu
-from warploom.handlers.traits import Trait
+from warploom.isa.arch.architecture import Architecture, Pipe, PipeUse
+from warploom.isa.arch.products import ProductShape, product_shape
+from warploom.isa.arch.ptx_pipes import ptx_pipe_use
+from warploom.isa.traits import Trait
 
 _WARPGROUP_WARPS = 4
 _FACTOR_ROWS_A_PASS = 4  # of 32 bytes

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warploom.arch.architecture import Pipe
-from warploom.engine.loader import LinkedKernel
-from warploom.engine.operations import Operation
+from warploom.compiler.linking.loader import LinkedKernel
+from warploom.compiler.operations import Operation
 from warploom.gpus import Gpu
-from warploom.handlers.traits import BARRIERS, Trait
+from warploom.isa.arch.architecture import Pipe
+from warploom.isa.program.instruction import Schedule
+from warploom.isa.program.operands import Constant, Immediate, Register, RegisterFile
+from warploom.isa.state.addresses import PARAMETER_BANK, VARIABLE_BANK
+from warploom.isa.state.records import ROW_BYTES
+from warploom.isa.traits import BARRIERS, Trait
 from warploom.native.records import Array
-from warploom.program.instruction import Schedule
-from warploom.program.operands import Constant, Immediate, Register, RegisterFile
-from warploom.state.addresses import PARAMETER_BANK, VARIABLE_BANK
-from warploom.state.records import ROW_BYTES
 from warploom.timing.decode.behaviour import Fields, behaviour_of, must_be_on_time
 from warploom.timing.decode.ops import OpFlags, OpKind, Space, TimedOp, constant_line
 from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QUEUES, GROUP_RING, PENDING_BULK_STORES

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from warploom.engine.operations import Operation
-from warploom.handlers.traits import Trait
-from warploom.program.operands import Register, RegisterFile
+from warploom.compiler.operations import Operation
+from warploom.isa.program.operands import Register, RegisterFile
+from warploom.isa.traits import Trait
 from warploom.timing.decode.behaviour import Fields
 from warploom.timing.decode.ops import OpFlags, OpKind, Space
 from warploom.timing.decode.tags import FIRST_FREE_TAG

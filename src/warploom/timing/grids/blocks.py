@@ -1,10 +1,10 @@
 """Starts a block on the SM that the distributor chose for it."""
 
-from warploom.engine.blocks import start_block, warp_of
-from warploom.engine.chance import scrambled
+from warploom.engine.warps.blocks import start_block, warp_of
+from warploom.engine.warps.random_order import scrambled
+from warploom.isa.state.records import Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, fill_bytes, lowest_bit, view
-from warploom.state.records import Warp
 from warploom.timing.grids.distributor import Distributor
 from warploom.timing.memory.cache import invalidate
 from warploom.timing.sm.config import GridConfig

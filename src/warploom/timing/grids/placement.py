@@ -6,8 +6,8 @@ from warploom.engine.launch import Launch
 from warploom.errors import InputError
 from warploom.gpus import Gpu
 from warploom.gpus.occupancy import allotted_shared_bytes, blocks_per_sm, cluster_sms
-from warploom.sizes import round_up
-from warploom.state.records import WARP_SIZE, Grid
+from warploom.isa.state.records import WARP_SIZE, Grid
+from warploom.support.sizes import round_up
 from warploom.timing.grids.resources import ClusterNeeds
 from warploom.timing.memory.cache import shape_for
 

@@ -4,13 +4,13 @@ import ctypes
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from warploom.engine.blocks import WARP_RECORD_BYTES
 from warploom.engine.launch import Launch
+from warploom.engine.warps.blocks import WARP_RECORD_BYTES
 from warploom.gpus import Gpu
+from warploom.isa.state.records import ROW_BYTES, Grid
 from warploom.native.intrinsics import address_of, view
 from warploom.native.records import CACHE_LINE_BYTES, Array, size_of
-from warploom.sizes import round_up
-from warploom.state.records import ROW_BYTES, Grid
+from warploom.support.sizes import round_up
 from warploom.timing.counters.records import OpCounts
 from warploom.timing.decode.decoding import Decoded
 from warploom.timing.grids.placement import GridPlacement, place_grid

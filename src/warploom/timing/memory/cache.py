@@ -7,7 +7,7 @@ from warploom.gpus import description
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, call, lowest_bit, prefetch, view
 from warploom.native.records import CACHE_LINE_BYTES, Record, size_of, u8, u16
-from warploom.sizes import round_up
+from warploom.support.sizes import round_up
 from warploom.timing.policy_files import compile_policy
 from warploom.timing.units import LINE_BYTES
 

@@ -1,10 +1,10 @@
 """Runs one group of SMs for one window, and afterwards applies the accesses that it deferred."""
 
-from warploom.engine.stepping import apply
+from warploom.engine.warps.stepping import apply
+from warploom.isa.state.records import Event, Outcome
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, count_bits, highest_bit, lowest_bit, prefetch, view
 from warploom.native.records import CACHE_LINE_BYTES
-from warploom.state.records import Event, Outcome
 from warploom.timing.decode.ops import OpFlags, Space
 from warploom.timing.decode.tags import PENDING_BULK_STORES
 from warploom.timing.grids.blocks import launch_block

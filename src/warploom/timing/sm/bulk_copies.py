@@ -3,10 +3,10 @@
 The log is a list of spans of global memory. A span of no size is an mbarrier that a copy signalled.
 """
 
-from warploom.engine.stepping import apply
+from warploom.engine.warps.stepping import apply
+from warploom.isa.state.records import TRAIL_LENGTH, Outcome, Request, Trail, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of
-from warploom.state.records import TRAIL_LENGTH, Outcome, Request, Trail, Warp
 from warploom.timing.decode.ops import OpFlags, TimedOp
 from warploom.timing.memory.cache import set_for
 from warploom.timing.memory.l1 import MAX_PACKETS, read, write_global

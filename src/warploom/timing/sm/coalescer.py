@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from warploom.isa.state.records import WARP_SIZE
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, count_bits, fill_bytes, lowest_bit
 from warploom.native.records import Array, Record, i32, u8, u32
-from warploom.state.records import WARP_SIZE
 from warploom.timing.decode.ops import BankUsage
 from warploom.timing.memory.cache import scatter
 from warploom.timing.units import LINE_BITS, LINE_BYTES, SECTOR_BITS

@@ -1,7 +1,7 @@
 """What the SMs need to know of the machine and of one grid."""
 
+from warploom.isa.state.records import Grid
 from warploom.native.records import Array, Record, Ref
-from warploom.state.records import Grid
 from warploom.timing.counters.records import Counters
 from warploom.timing.decode.ops import TimedOp
 from warploom.timing.memory.l1 import L1Timing

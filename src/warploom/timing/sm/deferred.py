@@ -6,10 +6,10 @@ are applied between windows in a fixed order. A load is applied at once, and `fo
 
 from typing import Annotated
 
+from warploom.isa.state.records import Request, Trail
 from warploom.native.functions import native
 from warploom.native.intrinsics import view
 from warploom.native.records import Array, Record, Ref, i32
-from warploom.state.records import Request, Trail
 
 MAX_DEFERRED = 4096
 REQUEST_STORAGE_BYTES = 1 << 20

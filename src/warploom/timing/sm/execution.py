@@ -1,10 +1,10 @@
 """Has the engine execute instructions, and follows what that does to warps: branches, barriers and exits."""
 
-from warploom.engine.blocks import warp_of
-from warploom.engine.stepping import advance, run_until
+from warploom.engine.warps.blocks import warp_of
+from warploom.engine.warps.stepping import advance, run_until
+from warploom.isa.state.records import Block, Event, Outcome, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, count_bits, lowest_bit
-from warploom.state.records import Block, Event, Outcome, Warp
 from warploom.timing.decode.ops import TimedOp
 from warploom.timing.sm.config import GridConfig
 from warploom.timing.sm.deferred import next_request

@@ -6,10 +6,10 @@ atomic, or of a store to part of a word, is deferred itself.
 
 from typing import Annotated
 
+from warploom.isa.state.records import WARP_SIZE, Request
 from warploom.native.functions import native
 from warploom.native.intrinsics import lowest_bit, view
 from warploom.native.records import Array, Record, u16, u32
-from warploom.state.records import WARP_SIZE, Request
 from warploom.timing.decode.ops import OpFlags, TimedOp
 from warploom.timing.memory.cache import scatter
 from warploom.timing.sm.deferred import DeferredAccess, DeferredQueue

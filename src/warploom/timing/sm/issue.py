@@ -1,10 +1,10 @@
 """Runs an SM. Its schedulers issue in order of time, and cycles in which none can issue are skipped."""
 
-from warploom.arch.architecture import Pipe
+from warploom.isa.arch.architecture import Pipe
+from warploom.isa.state.records import OP_BYTES, ROW_BYTES, WARP_SIZE, Op, Outcome
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, highest_bit, lowest_bit, prefetch, view
 from warploom.native.records import CACHE_LINE_BYTES, Array, u32
-from warploom.state.records import OP_BYTES, ROW_BYTES, WARP_SIZE, Op, Outcome
 from warploom.timing.decode.ops import OpFlags, OpKind, SleepOperand, TimedOp
 from warploom.timing.decode.tags import DISCARD
 from warploom.timing.memory.cache import invalidate

@@ -1,11 +1,11 @@
 """Takes a memory instruction through the load-store unit, to shared memory, the L1 or the constant cache."""
 
-from warploom.arch.architecture import Pipe
-from warploom.engine.stepping import apply
+from warploom.engine.warps.stepping import apply
+from warploom.isa.arch.architecture import Pipe
+from warploom.isa.state.addresses import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Outcome, Request
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, count_bits, highest_bit, lowest_bit, prefetch, view
-from warploom.state.addresses import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
-from warploom.state.records import ROW_BYTES, WARP_SIZE, Outcome, Request
 from warploom.timing.decode.ops import CONSTANT_LINE_BITS, BankUsage, OpFlags, Space, TimedOp
 from warploom.timing.decode.tags import PENDING_BULK_STORES
 from warploom.timing.memory.cache import invalidate, invalidate_sectors, prefetch_line, set_for

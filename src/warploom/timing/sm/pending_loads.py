@@ -1,8 +1,8 @@
 """Tells the scoreboard when a memory instruction ends: at once, or when the L2 has replied."""
 
+from warploom.isa.state.addresses import RANK_SHIFT
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
-from warploom.state.addresses import RANK_SHIFT
 from warploom.timing.decode.ops import OpFlags, TimedOp
 from warploom.timing.decode.tags import DISCARD
 from warploom.timing.memory.l1 import last_arrival

@@ -7,7 +7,7 @@ in which the warp could issue, its rank under the policy, and its warp slot. The
 from enum import IntEnum
 from typing import Annotated
 
-from warploom.arch.architecture import PIPE_COUNT, Pipe
+from warploom.isa.arch.architecture import PIPE_COUNT, Pipe
 from warploom.native.functions import native
 from warploom.native.intrinsics import call
 from warploom.native.records import Array, Record, i32

@@ -1,9 +1,9 @@
 """Times accesses to shared memory: an SM's own banks, and the network to the other SMs of a cluster."""
 
+from warploom.isa.state.addresses import RANK_SHIFT
+from warploom.isa.state.records import WARP_SIZE, Request
 from warploom.native.functions import native
 from warploom.native.intrinsics import count_bits
-from warploom.state.addresses import RANK_SHIFT
-from warploom.state.records import WARP_SIZE, Request
 from warploom.timing.decode.ops import BankUsage, OpFlags, TimedOp
 from warploom.timing.sm.coalescer import footprint_of
 from warploom.timing.sm.config import GridConfig

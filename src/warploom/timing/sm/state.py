@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from warploom.arch.architecture import Pipe
+from warploom.isa.arch.architecture import Pipe
+from warploom.isa.state.records import WARP_SIZE, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, view
 from warploom.native.records import Array, Record, Ref, i32, size_of, u8
-from warploom.state.records import WARP_SIZE, Warp
 from warploom.timing.counters.records import Counters, OpCounts
 from warploom.timing.decode.ops import OpKind, TimedOp
 from warploom.timing.decode.tags import GROUP_QUEUES

@@ -1,0 +1,82 @@
+"""Allocating and freeing device memory."""
+
+from warploom.apis.cuda.arguments import ExtentValue, MaybeWordOut, Pointer, Size, Unsigned, WordOut
+from warploom.apis.cuda.declarations import api
+from warploom.apis.cuda.thread import Thread, pointer
+from warploom.device.memory.allocations import Kind
+from warploom.device.pools.pools import Pool
+from warploom.device.status import require
+from warploom.support.sizes import round_up
+
+PITCH_ALIGNMENT = 512
+
+
+def allocate(thread: Thread, size: int, kind: Kind = Kind.DEVICE, flags: int = 0) -> int:
+    """Null for no bytes."""
+    device = thread.device
+    if not size:
+        require(kind is Kind.PINNED or not thread.in_driver, "the size is zero")
+        return 0
+    thread.forbid_during_capture()
+    allocation = thread.space.allocate(size, kind, device.ordinal, owner=device, zeroed=False)
+    allocation.flags = flags
+    return allocation.address if kind is Kind.DEVICE else thread.process.expose(allocation.address)
+
+
+def free(thread: Thread, address: int, *kinds: Kind) -> None:
+    device = thread.device
+    thread.forbid_during_capture()
+    if not address:
+        return
+    allocation = thread.space.find(address)
+    if allocation and isinstance(pool := allocation.pool, Pool):
+        require(Kind.DEVICE in kinds, "a pool's memory is freed as the device's is")
+        # CUDA does not wait here. Work that is still queued may not use the memory, but it keeps it from reuse.
+        pool.free(thread.space.freeable(address, *Kind), None if device.is_idle() else device.default_stream)
+        return pool.trim(pool.release_threshold)
+    if allocation and len(thread.process.visible) > 1:
+        everyone = range(len(thread.process.visible))
+        is_private = allocation.kind is Kind.DEVICE
+        thread.process.wait_for(thread.space.reach_of(allocation.device).devices if is_private else everyone)
+    device.free(address, kinds)
+
+
+@api("cudaMalloc", "cuMemAlloc_v2")
+def allocate_linear(thread: Thread, result: WordOut, size: Size) -> None:
+    result.set(0)  # also when it fails
+    result.set(allocate(thread, size))
+
+
+@api("cudaMallocPitch")
+def allocate_rows(thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size) -> None:
+    row_pitch = round_up(width, PITCH_ALIGNMENT) if height else 0
+    result.set(0)  # also when it fails
+    result.set(allocate(thread, row_pitch * height))
+    pitch.set(row_pitch)
+
+
+@api("cuMemAllocPitch_v2")
+def allocate_element_rows(
+    thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size, element_bytes: Unsigned
+) -> None:
+    require(element_bytes in (4, 8, 16), "elements have 4, 8 or 16 bytes")
+    allocate_rows(thread, result, pitch, width, height)
+
+
+@api("cudaMalloc3D")
+def allocate_slices(thread: Thread, result: WordOut, extent: ExtentValue) -> None:
+    width, height, depth = extent
+    pitch = round_up(width, PITCH_ALIGNMENT)
+    fields = {"ptr": pointer(allocate(thread, pitch * height * depth)), "pitch": pitch, "xsize": width, "ysize": height}
+    thread.write_struct(result.address, "struct cudaPitchedPtr", fields)
+
+
+@api("cudaFree", "cuMemFree_v2")
+def free_device_memory(thread: Thread, address: Pointer) -> None:
+    free(thread, address, Kind.DEVICE, Kind.MANAGED)
+
+
+@api("cudaMemGetInfo", "cuMemGetInfo_v2")
+def memory_in_use(thread: Thread, free: MaybeWordOut, total: MaybeWordOut) -> None:
+    free.set(thread.space.free_bytes(thread.device.ordinal))
+    total.set(thread.space.capacity_bytes)

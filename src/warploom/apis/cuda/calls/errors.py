@@ -1,0 +1,69 @@
+"""The last error, the names and texts of errors, and the log."""
+
+from warploom.apis.cuda.arguments import Int, IntOut, MaybeWordOut, Pointer, WordOut
+from warploom.apis.cuda.declarations import api
+from warploom.apis.cuda.headers import enum_names, error_name, error_text
+from warploom.apis.cuda.thread import Thread
+from warploom.device.status import Status, require
+
+
+@api("cudaGetLastError")
+def take_last_error(thread: Thread) -> int:
+    error, thread.last_error = thread.last_error, 0
+    return error
+
+
+@api("cudaPeekAtLastError")
+def last_error(thread: Thread) -> int:
+    return thread.last_error
+
+
+@api("cudaGetErrorName")
+def runtime_error_name(thread: Thread, error: Int) -> int:
+    return thread.process.constant(error_name(error))
+
+
+@api("cudaGetErrorString")
+def runtime_error_text(thread: Thread, error: Int) -> int:
+    return thread.process.constant(error_text(error))
+
+
+@api("cuGetErrorName", before_init=True)
+def driver_error_name(thread: Thread, error: Int, result: WordOut) -> int:
+    name = enum_names("CUresult").get(error)
+    result.set(thread.process.constant(name.encode()) if name else 0)
+    return Status.SUCCESS if name else Status.INVALID_VALUE
+
+
+@api("cuGetErrorString", before_init=True)
+def driver_error_text(thread: Thread, error: Int, result: WordOut) -> int:
+    known = error in enum_names("CUresult")
+    result.set(thread.process.constant(error_text(error)) if known else 0)
+    return Status.SUCCESS if known else Status.INVALID_VALUE
+
+
+class LogListener:
+    """warploom explains errors on stderr and puts nothing in the driver's log, so a listener is never called."""
+
+
+@api("cudaLogsRegisterCallback", "cuLogsRegisterCallback", before_init=True)
+def add_log_listener(thread: Thread, function: Pointer, argument: Pointer, result: MaybeWordOut) -> None:
+    require(function, "the function is null")
+    result.set_handle(LogListener())
+
+
+@api("cudaLogsUnregisterCallback", "cuLogsUnregisterCallback", before_init=True)
+def remove_log_listener(thread: Thread, listener: Pointer) -> None:
+    thread.handles.drop(thread.handles.get(listener, LogListener, Status.INVALID_VALUE))
+
+
+@api("cudaLogsCurrent", "cuLogsCurrent", before_init=True)
+def log_position(thread: Thread, result: IntOut) -> None:
+    result.set(0)
+
+
+@api("cudaLogsDumpToMemory", "cuLogsDumpToMemory", before_init=True)
+def read_log(thread: Thread, position: Pointer, buffer: Pointer, size: WordOut) -> None:
+    if buffer and thread.read_array(size.address, 1) != [0]:
+        thread.program.write(buffer, b"\0")
+    size.set(0)

@@ -1,0 +1,201 @@
+"""Loading device code that the program supplies: modules and libraries, which are one thing here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from warploom.apis.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
+from warploom.apis.cuda.binaries import Binary, images_at
+from warploom.apis.cuda.declarations import api
+from warploom.apis.cuda.jit_options import JitOptions
+from warploom.apis.cuda.process import Context
+from warploom.apis.cuda.thread import Thread
+from warploom.device.modules.code import Module
+from warploom.device.status import DeviceError, Status, require
+from warploom.errors import InputError
+from warploom.isa.binary.choice import NoImageError, choose_code
+from warploom.isa.binary.image import Image, ImageKind
+from warploom.isa.binary.modules import read_images
+from warploom.support.inputs import read_bytes
+
+EAGER_LOADING, LAZY_LOADING = 1, 2
+LIBRARY_OPTIONS = {0, 1}  # a table for unified functions, and a promise to keep the binary; neither matters here
+
+
+@api("cuModuleLoadData", "cuModuleLoadFatBinary")
+def load_module(thread: Thread, result: WordOut, image: Pointer) -> None:
+    load_module_with(thread, result, image, 0, 0, 0)
+
+
+@api("cuModuleLoadDataEx")
+def load_module_with(
+    thread: Thread, result: WordOut, image: Pointer, count: Unsigned, keys: Pointer, values: Pointer
+) -> None:
+    options = JitOptions(thread, count, keys, values)
+    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options, thread.context)
+
+
+@api("cuModuleLoad")
+def load_module_file(thread: Thread, result: WordOut, path: Text) -> None:
+    _load(
+        thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, 0, 0, 0), thread.context
+    )
+
+
+@api("cuLibraryLoadData", "cudaLibraryLoadData")
+def load_library(
+    thread: Thread,
+    result: WordOut,
+    image: Pointer,
+    keys: Pointer,
+    values: Pointer,
+    count: Unsigned,
+    library_keys: Pointer,
+    library_values: Pointer,
+    library_count: Unsigned,
+) -> None:
+    _check_library_options(thread, library_keys, library_count)
+    options = JitOptions(thread, count, keys, values)
+    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options)
+
+
+@api("cuLibraryLoadFromFile", "cudaLibraryLoadFromFile")
+def load_library_file(
+    thread: Thread,
+    result: WordOut,
+    path: Text,
+    keys: Pointer,
+    values: Pointer,
+    count: Unsigned,
+    library_keys: Pointer,
+    library_values: Pointer,
+    library_count: Unsigned,
+) -> None:
+    _check_library_options(thread, library_keys, library_count)
+    _load(thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, count, keys, values))
+
+
+@api("cuModuleUnload")
+def unload_module(thread: Thread, binary: BinaryHandle) -> None:
+    thread.forbid_during_capture()
+    require(binary.context, "the module is a library's", Status.NOT_PERMITTED)
+    thread.process.unload(binary)
+
+
+@api("cuLibraryUnload", "cudaLibraryUnload")
+def unload_library(thread: Thread, binary: BinaryHandle) -> None:
+    thread.forbid_during_capture()
+    thread.process.unload(binary)
+
+
+@api("cuLibraryGetModule")
+def module_of_library(thread: Thread, result: WordOut, binary: BinaryHandle) -> None:
+    result.set_handle(binary)
+
+
+@api("cuModuleGetLoadingMode")
+def loading_mode(thread: Thread, result: IntOut) -> None:
+    is_eager = thread.program.environment().get(b"CUDA_MODULE_LOADING") == b"EAGER"
+    result.set(EAGER_LOADING if is_eager else LAZY_LOADING)
+
+
+@api("cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel")
+def find_kernel(thread: Thread, result: WordOut, binary: BinaryHandle, name: Text) -> None:
+    _module(thread, binary).kernel(name)
+    result.set_handle(binary.symbol(name))
+
+
+@api("cuModuleGetFunctionCount", "cuLibraryGetKernelCount", "cudaLibraryGetKernelCount")
+def count_kernels(thread: Thread, result: IntOut, binary: BinaryHandle) -> None:
+    result.set(len(_module(thread, binary).cubin.kernel_names))
+
+
+@api("cuModuleEnumerateFunctions", "cuLibraryEnumerateKernels", "cudaLibraryEnumerateKernels")
+def list_kernels(thread: Thread, result: WordOut, room: Unsigned, binary: BinaryHandle) -> None:
+    names = _module(thread, binary).cubin.kernel_names[:room]
+    thread.write_array(result.address, [thread.handles.of(binary.symbol(name)) for name in names])
+
+
+@api("cuModuleGetGlobal_v2", "cuLibraryGetGlobal", "cudaLibraryGetGlobal")
+def find_variable(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, binary: BinaryHandle, name: Text) -> None:
+    module = _module(thread, binary)
+    require(address.address or size.address, "both results' addresses are null")
+    require(name not in module.kernel_names, f"{name} is a kernel")
+    variable = module.variable(name)
+    if thread.space.memory.is_shared(variable.address):
+        thread.process.expose(variable.address)
+    address.set(variable.address)
+    size.set(variable.size)
+
+
+@api("cuLibraryGetManaged", "cudaLibraryGetManaged")
+def find_managed(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, binary: BinaryHandle, name: Text) -> None:
+    is_managed = thread.space.memory.is_shared(_module(thread, binary).variable(name).address)
+    require(is_managed, f"{name} is not a managed variable", Status.NOT_FOUND)
+    find_variable(thread, address, size, binary, name)
+
+
+def read_file(thread: Thread, path: str) -> bytes:
+    try:
+        return read_bytes(thread.path(path))
+    except InputError as error:
+        raise DeviceError(Status.FILE_NOT_FOUND, str(error)) from error
+
+
+def _module(thread: Thread, binary: Binary) -> Module:
+    """A library needs no current context."""
+    if thread.contexts:
+        return thread.context.module(binary)
+    context = thread.process.primary_contexts[0]
+    context.started = True
+    return context.module(binary)
+
+
+def _check_library_options(thread: Thread, keys: int, count: int) -> None:
+    require(set(thread.read_array(keys, count, "i")) <= LIBRARY_OPTIONS, "there is no such library option")
+
+
+def _load(
+    thread: Thread,
+    result: WordOut,
+    read: Callable[[], Sequence[Image]],
+    options: JitOptions,
+    context: Context | None = None,
+) -> None:
+    require(not options.number("GLOBAL_SYMBOL_COUNT"), "only a link can place symbols")
+    try:
+        with options.refusing_as(Status.INVALID_IMAGE):
+            images = [_with_options(image, options) for image in read()]
+        with options.refusing_as(Status.INVALID_PTX):
+            _check_target(thread, images, options)
+            module = _module(thread, binary := Binary(lambda: images, context=context))
+        if _is_all_ptx(images):
+            options.log_resources(module.cubin)
+    except DeviceError as error:
+        if error.status != Status.FILE_NOT_FOUND:
+            thread.process.observer.notice(str(error))
+        raise
+    finally:
+        options.answer()
+    result.set_handle(binary)
+
+
+def _with_options(image: Image, options: JitOptions) -> Image:
+    added = options.for_assembler if image.kind is ImageKind.PTX else ""
+    return replace(image, assembler_options=f"{image.assembler_options} {added}".strip())
+
+
+def _is_all_ptx(images: Sequence[Image]) -> bool:
+    return all(image.kind is ImageKind.PTX for image in images)
+
+
+def _check_target(thread: Thread, images: Sequence[Image], options: JitOptions) -> None:
+    """The option for a target matters only to PTX, and must name the GPU's own."""
+    own, asked = thread.process.settings.gpu.capability, options.target.capability
+    if images and _is_all_ptx(images):
+        if not any(image.runs_on(asked) for image in images):
+            raise InputError(f"{images[0].origin}: its {images[0]} does not compile for sm_{asked}")
+        require(asked == own, f"code for sm_{asked} cannot run on this GPU", Status.INVALID_SOURCE)
+    try:
+        choose_code(images, own)
+    except NoImageError as error:
+        raise DeviceError(Status.NO_KERNEL_IMAGE, str(error)) from error

@@ -1,0 +1,213 @@
+"""How a cuBLAS routine is declared, and what it works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import Annotated, Any, TypeAlias
+
+from warploom.apis.cuda.arguments import Argument, handle
+from warploom.apis.cuda.declarations import F, argument_in
+from warploom.apis.cuda.thread import Thread
+from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Scalar, Trait
+from warploom.apis.libraries.blas.products import MAX_GRID_HEIGHT, WARP, Product
+from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.formats import C32, C64, F16, F32, F64, Format, bytes_of, format_of, number_in
+from warploom.apis.libraries.queue import Owner, Queue
+from warploom.apis.libraries.stand_in import Caller, StandIn
+from warploom.device.status import Status, require
+
+NOT_INITIALIZED, MAPPING_ERROR = 1, 11
+STAND_IN = StandIn(
+    version=(13, 0, 2),
+    statuses={
+        Status.INVALID_HANDLE: NOT_INITIALIZED,
+        Status.OUT_OF_MEMORY: 3,
+        Status.INVALID_VALUE: 7,
+        Status.UNKNOWN: 13,
+        Status.CAPTURE_UNSUPPORTED: 14,
+        Status.NOT_SUPPORTED: 15,
+    },
+)
+LETTERS = {"S": F32, "D": F64, "C": C32, "Z": C64, "H": F16}
+
+
+@dataclass(eq=False)
+class Handle(Owner):
+    pointer_mode: int = 0  # 1 when scalars are in device memory
+    # These choose among NVIDIA's kernels. They are kept to be read back.
+    math_mode: int = 0
+    atomics_mode: int = 0
+    sm_count_target: int = 0
+    emulation_strategy: int = 0
+
+
+class Reduction(IntEnum):
+    DOT = 0
+    SUM_OF_MAGNITUDES = 1
+    NORM = 2
+    PLACE_OF_LARGEST = 3
+    PLACE_OF_SMALLEST = 4
+
+
+def choice(count: int) -> Argument:
+    def convert(thread: Thread, value: int) -> int:
+        require(0 <= value < count, f"{value} is not one of the enumeration's values")
+        return value
+
+    return Argument("i", convert)
+
+
+def _checked_count(thread: Thread, count: int) -> int:
+    require(count >= 0, "a size cannot be negative")
+    return count
+
+
+def _checked_step(thread: Thread, step: int) -> int:
+    require(step, "a step cannot be zero")
+    return step
+
+
+# These three have 64 bits in the calls whose names end in _64.
+Index: TypeAlias = Annotated[int, Argument("l")]
+Count: TypeAlias = Annotated[int, Argument("l", _checked_count)]
+Step: TypeAlias = Annotated[int, Argument("l", _checked_step)]
+
+Stride: TypeAlias = Annotated[int, Argument("q")]
+Operation: TypeAlias = Annotated[int, choice(3)]
+Flag: TypeAlias = Annotated[bool, choice(2)]  # upper or lower, right or left, unit diagonal or not
+DataType: TypeAlias = Annotated[Format, Argument("i", lambda thread, code: format_of(code))]
+BlasHandle: TypeAlias = Annotated[Handle, handle(Handle)]
+
+
+class Blas(Queue):
+    """One call. `kind` is the type that its name gives."""
+
+    def __init__(self, caller: Caller, owner: Handle, kind: Format) -> None:
+        super().__init__(caller, owner)
+        self.kind = kind
+        self.on_device = bool(owner.pointer_mode)
+
+    def scalar(self, address: int, kind: Format | None = None) -> Scalar:
+        kind = kind or self.kind
+        if not address:
+            return Scalar(0, is_null=True)
+        if self.on_device:
+            return Scalar.at(address, kind)
+        return Scalar(number_in(self.thread.program.read(address, kind.size), kind), kind)
+
+    def write_number(self, address: int, kind: Format, number: complex) -> None:
+        require(address, "the result's address is null")
+        (self.upload if self.on_device else self.thread.program.write)(address, bytes_of(number, kind))
+
+    def matrix(
+        self,
+        address: int,
+        leading: int,
+        rows: int,
+        columns: int = 0,
+        operation: int = PLAIN,
+        kind: Format | None = None,
+    ) -> Matrix:
+        """Stored by columns. It has that shape after the operation."""
+        require(leading >= max(1, rows if operation == PLAIN else columns), "a leading dimension is too small")
+        return Matrix(address, kind or self.kind, 1, leading).under(operation)
+
+    def copy_of(self, matrix: Matrix, rows: int, columns: int = 1) -> Matrix:
+        copy = Matrix(self.scratch(rows * columns * matrix.format.size), matrix.format, 1, rows)
+        self.add(copy, rows, columns, ONE, matrix)
+        return copy
+
+    def multiply(
+        self, rows: int, columns: int, depth: int, alpha: Scalar, a: Matrix, b: Matrix, beta: Scalar, c: Matrix
+    ) -> None:
+        Product(self.kind.widened, rows, columns, depth, alpha, a, b, beta, c, c).submit(self)
+
+    def add(
+        self,
+        result: Matrix,
+        rows: int,
+        columns: int,
+        alpha: Scalar,
+        a: Matrix,
+        beta: Scalar = ZERO,
+        b: Matrix = NOTHING,
+        batches: int = 1,
+    ) -> None:
+        if min(rows, columns, batches) > 0:
+            grid = self.blocks_for(rows * columns), min(batches, MAX_GRID_HEIGHT), 1
+            self.launch(self.source, "add_scaled", grid, result, alpha, a, beta, b, rows, columns, batches)
+
+    def scale(
+        self, result: Matrix, rows: int, columns: int, a: Matrix, factors: Matrix = NOTHING, alpha: Scalar = ONE
+    ) -> None:
+        if rows and columns:
+            self.launch(self.source, "scale", self.blocks_for(rows * columns), result, a, factors, alpha, rows, columns)
+
+    def update_triangle(
+        self, target: Matrix, n: int, depth: int, alpha_at: int, a: Matrix, b: Matrix | None, beta: Scalar, twice: bool
+    ) -> None:
+        """Adds alpha a b', and if `twice` its mirror image too. With no b it is a again."""
+        is_hermitian = bool(target.traits & Trait.HERMITIAN)
+        turn = ADJOINT if is_hermitian else TRANSPOSE
+        alpha = self.scalar(alpha_at, self.kind.real if is_hermitian and not b else self.kind)
+        self.multiply(n, n, depth, alpha, a, (b or a).under(turn), beta, target)
+        if b and twice:
+            self.multiply(n, n, depth, alpha.conjugated(is_hermitian), b, a.under(turn), ONE, target)
+
+    def solve(self, a: Matrix, b: Matrix, rows: int, columns: int, alpha: Scalar, batches: int = 1) -> None:
+        if rows and columns and batches:
+            blocks = self.blocks_for(columns * batches * WARP)
+            self.launch(self.source, "solve_triangular", blocks, a, b, alpha, rows, columns, batches)
+
+    def reduce(
+        self, reduction: Reduction, count: int, x: Matrix, result: int, kind: Format, y: Matrix = NOTHING
+    ) -> None:
+        if count <= 0 or not result:
+            return self.write_number(result, kind, 0)
+        source, blocks, partial_bytes = Source("reductions", C64), self.blocks_for(count // 4), 24
+        spare = self.scratch(C64.size + blocks * partial_bytes)
+        partials, target = spare + C64.size, Matrix(result if self.on_device else spare, kind)
+        self.launch(source, "reduce_blocks", blocks, reduction, x, y, count, partials)
+        self.launch(source, "reduce_partials", 1, reduction, partials, blocks, target)
+        if not self.on_device:
+            self.thread.program.write(result, self.download(spare, kind.size))
+
+    @property
+    def source(self) -> Source:
+        return Source("blas", self.kind.widened)
+
+
+def in_both_widths(name: str, handler: Callable[..., int | None], arguments: list[Argument]) -> None:
+    for suffix, code in ("", "i"), ("_64", "q"):
+        sized = [each._replace(code=code) if each.code == "l" else each for each in arguments]
+        STAND_IN.calls[f"cublas{name}{suffix}"] = handler, sized
+
+
+def routine(pattern: str, letters: str = "SDCZ", without: str = "", **options: Any) -> Callable[[F], F]:
+    """Declares a routine for each type's letter, which is T in the pattern; R is that of the type's real part.
+
+    The function gets None for the parameters that this form is `without`, and `options` after them.
+    """
+
+    def register(function: F) -> F:
+        hints = {name: hint for name, hint in function.__annotations__.items() if hasattr(hint, "__metadata__")}
+        given = [name for name in hints if name not in without.split()]
+        fixed = dict.fromkeys(without.split()) | options
+        arguments = [argument_in(BlasHandle), *(argument_in(hints[name]) for name in given)]
+
+        def run(kind: Format, caller: Caller, owner: Handle, *values: Any) -> None:
+            function(Blas(caller, owner, kind), **dict(zip(given, values, strict=True)), **fixed)
+
+        for letter in letters:
+            real = {"C": "S", "Z": "D"}.get(letter, letter)
+            name = pattern.format(T=letter, t=letter.lower(), R=real, r=real.lower())
+            in_both_widths(name, partial(run, LETTERS[letter]), arguments)
+        return function
+
+    return register
+
+
+def typed_routine(name: str, **options: Any) -> Callable[[F], F]:
+    """Declares a routine whose types are among its arguments."""
+    return routine(name, "S", **options)

@@ -1,0 +1,117 @@
+"""Where a call's work goes: kernels on a stream or, in a functional run, NumPy in their place."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from warploom.apis.cuda.thread import Thread
+from warploom.apis.libraries.compiler import Source, kernel_on
+from warploom.apis.libraries.stand_in import Caller
+from warploom.device.memory.allocations import Allocation, Kind
+from warploom.device.streams import Capture, Stream
+from warploom.device.work.base import Work
+from warploom.device.work.launches import HostKernel, KernelLaunch, pack_arguments
+from warploom.device.work.transfers import Copy, Extent, Region
+from warploom.isa.program.module import Dim3
+from warploom.memory.arena import DeviceMemory
+
+# kernels/numbers.cuh has these two as well.
+MARK = "stand_in_"
+THREADS = 256
+BLOCKS_PER_SM = 8
+
+
+@dataclass(eq=False)
+class Owner:
+    """A handle, plan or generator: the stream that it works on, and the device memory that it holds."""
+
+    stream: int = field(default=0, kw_only=True)
+    allocations: list[Allocation] = field(default_factory=list, init=False)
+    scratch: dict[Stream, Allocation] = field(default_factory=dict, init=False)
+    captured_scratch: WeakKeyDictionary[Capture, dict[Stream, Allocation]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
+
+    def allocate(self, thread: Thread, size: int) -> Allocation:
+        self.allocations.append(thread.space.allocate(size, Kind.DEVICE, thread.device.ordinal, owner=None))
+        return self.allocations[-1]
+
+    def destroy(self, thread: Thread) -> None:
+        thread.handles.drop(self)
+        if self.allocations:
+            for device in thread.process.open_devices:
+                device.wait()
+        while self.allocations:
+            thread.space.free(self.allocations.pop())
+
+
+class Queue:
+    def __init__(self, caller: Caller, owner: Owner) -> None:
+        self.thread, self.name = caller
+        self.thread.process.initialise()
+        self.device = self.thread.device
+        self.stream = self.thread.stream(owner.stream)
+        self._owner = owner
+
+    @property
+    def may_use_host(self) -> bool:
+        """Not when the user has asked about kernels, nor in a graph, whose nodes the program can inspect."""
+        settings = self.device.settings
+        asks_about_kernels = settings.isa != "auto" or settings.check or settings.debugger or settings.checkpoints
+        return settings.mode == "functional" and not (asks_about_kernels or self.stream.capture)
+
+    def blocks_for(self, threads: int) -> int:
+        """For a kernel that loops over what its grid does not cover."""
+        return max(1, min(-(-threads // THREADS), BLOCKS_PER_SM * self.device.gpu.sm.count))
+
+    def launch(self, source: Source, name: str, blocks: int | Dim3, *arguments: Any) -> None:
+        kernel = kernel_on(self.device, source, MARK + name)
+        values = [bytes(each) if hasattr(each, "__bytes__") else each for each in arguments]
+        grid = (blocks, 1, 1) if isinstance(blocks, int) else blocks
+        self._submit(KernelLaunch(kernel, grid, (THREADS, 1, 1), pack_arguments(kernel, values), stand_in=self.name))
+
+    def compute_on_host(self, name: str, compute: Callable[[DeviceMemory], None]) -> None:
+        def run() -> None:
+            with np.errstate(all="ignore"):
+                compute(self.thread.space.memory)
+
+        self._submit(HostKernel(MARK + name, run, self.name))
+
+    def scratch(self, size: int) -> int:
+        """Memory for this call alone. An outgrown buffer is kept, since queued work may still use it.
+
+        A captured call's memory belongs to the graph, which may run beside other graphs or outlive the handle.
+        """
+        capture = self.stream.capture
+        buffers = self._owner.captured_scratch.setdefault(capture, {}) if capture else self._owner.scratch
+        held = buffers.get(self.stream)
+        if not held or held.size < size:
+            size = max(size, 2 * held.size if held else 1)
+            if capture:
+                held = self.thread.process.graph_memory.attach_buffer(capture.graph, size, self.device.ordinal)
+            else:
+                held = self._owner.allocate(self.thread, size)
+            buffers[self.stream] = held
+        return held.address
+
+    def download(self, address: int, size: int) -> bytes:
+        """Waits for the stream."""
+        self.thread.space.holding(address, size)
+        buffer = ctypes.create_string_buffer(size)
+        self.stream.copy(Copy(Region(ctypes.addressof(buffer), on_host=True), Region(address), Extent(size)), wait=True)
+        return buffer.raw
+
+    def upload(self, address: int, content: bytes) -> None:
+        self.thread.space.holding(address, len(content))
+        buffer = ctypes.create_string_buffer(content, len(content))
+        source = Region(ctypes.addressof(buffer), on_host=True)
+        self.stream.submit(Copy(Region(address), source, Extent(len(content)), buffer))
+
+    def _submit(self, work: Work) -> None:
+        self.stream.submit(work)
+        if self.thread.process.launches_block and not self.stream.capture:
+            self.stream.synchronize()

@@ -1,0 +1,1 @@
+"""Stops kernels at breakpoints, watchpoints and faults, and shows their state."""

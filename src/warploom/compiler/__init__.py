@@ -1,0 +1,1 @@
+"""Turns a kernel's instructions into an array of native handlers."""

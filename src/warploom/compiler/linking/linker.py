@@ -1,0 +1,175 @@
+"""Joins a kernel and the functions it calls into one list of operations, with physical registers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from warploom.compiler.analysis.polling import may_poll
+from warploom.compiler.linking.call_graph import CallGraph
+from warploom.compiler.linking.storage import ModuleStorage, Placement
+from warploom.compiler.linking.symbols import FunctionSymbols, SharedLayout, parameter_placements
+from warploom.compiler.lowering.calls import CallLowering, frame_of
+from warploom.compiler.lowering.commutation import order_operands
+from warploom.compiler.lowering.contraction import contract
+from warploom.compiler.lowering.convergence import add_convergence
+from warploom.compiler.lowering.register_allocation import Liveness, Usage, pack
+from warploom.compiler.operations import Cursor, Operation, locating_errors
+from warploom.errors import UnsupportedError
+from warploom.isa.classify import traits_of
+from warploom.isa.forms import bind
+from warploom.isa.program.instruction import Instruction
+from warploom.isa.program.module import Function
+from warploom.isa.program.operands import Immediate, Modified, Operand, Register, RegisterFile
+from warploom.isa.program.rewriting import Code
+from warploom.isa.rewrites.expansions import simplify
+
+_PACKED_FILES = (RegisterFile.DATA, RegisterFile.PREDICATE)
+_MACHINE_REGISTERS = 257  # R0 to R254, and the two halves of Rpc
+
+
+@dataclass
+class LinkedCode:
+    operations: list[Operation]
+    code_targets: dict[str, list[int]]  # by function, the pc at each of its code addresses
+    banks: dict[str, dict[int, int]]  # by function, the address of each constant bank that it has to itself
+    parameters: list[Placement]
+    shared_bytes: int
+    local_bytes: int  # enough for the deepest chain of calls without recursion
+    unbounded_stack: bool
+
+
+def _guard(guard: Operand | None) -> tuple[Register | None, bool]:
+    match guard:
+        case None:
+            return None, False
+        case Immediate(value):
+            return None, not value
+        case Register(file=RegisterFile.PREDICATE | RegisterFile.UNIFORM_PREDICATE):
+            return guard, False
+        case Modified(inner, "", False, False, invert):
+            register, inverted = _guard(inner)
+            return register, inverted != invert
+    raise UnsupportedError("its guard is not a predicate")
+
+
+class _Linker:
+    def __init__(self, storage: ModuleStorage, kernel: str, cursor: Cursor) -> None:
+        self.storage, self.cursor = storage, cursor
+        self.graph = CallGraph(storage, kernel)
+        self.kernel = self.graph.functions[kernel]
+        self.shared = SharedLayout(storage, self.graph)
+        self.parameters = parameter_placements(self.kernel)
+        self.first_pcs: dict[str, int] = {}
+        self.symbols = {
+            name: FunctionSymbols(storage, self.shared, function, self.first_pcs)
+            for name, function in self.graph.functions.items()
+        }
+        self.stack_ends: dict[str, int] = {}
+        self.unbounded_stack = False
+        self.register_ends: dict[RegisterFile, dict[str, int]] = {file: {} for file in _PACKED_FILES}
+        self.barrier_count = 0
+
+    @cached_property
+    def pollers(self) -> set[str]:
+        callees = (each for each in self.graph.functions.values() if not each.is_kernel)
+        return self.graph.reaching({each.name for each in callees if any(may_poll(each.instructions))})
+
+    def bind(self, name: str, code: Code) -> list[Operation]:
+        self.symbols[name].use(code)
+        operations = []
+        self.cursor.function = name
+        for instruction in code.instructions:
+            self.cursor.instruction = instruction
+            form, slots = bind(instruction, self.symbols[name].resolve)
+            operations.append(
+                Operation(instruction, name, form, slots, traits_of(instruction), *_guard(instruction.guard))
+            )
+        self.cursor.instruction = None
+        return operations
+
+    def lower(self, function: Function) -> Code:
+        name = function.name
+        if self.storage.module.isa == "sass":
+            self.unbounded_stack |= self.graph.is_recursive(name)
+            self.stack_ends[name] = self.graph.above_callers(name, self.stack_ends.__getitem__)
+            self.stack_ends[name] += function.directives.get("local_bytes", (0,))[0]
+            end = Instruction("unreachable", (), (), line=1, implicit=True)
+            return Code([*function.instructions, end], function.labels)
+        offsets = {name: each.address for name, each in self.parameters.items()} if function.is_kernel else {}
+        simple = simplify(function, offsets)
+        simple = add_convergence(
+            simple if self.storage.module.debug else order_operands(contract(simple)), self.pollers
+        )
+        floor = frame_of(self.kernel).size
+        lowered = CallLowering(function, simple, floor, lambda call: [])
+        if self.graph.is_recursive(name):
+            liveness = _liveness(lowered.code, self.bind(name, lowered.code))
+            saved = [liveness.live_before(lowered.code.labels[label]) for label in lowered.return_labels]
+            lowered = CallLowering(function, simple, floor, saved.__getitem__)
+        self.unbounded_stack |= lowered.allocates or self.graph.is_recursive(name)
+        frame = frame_of(function)
+        own = frame.size + (0 if function.is_kernel else frame.alignment) + lowered.pushed_bytes
+        self.stack_ends[name] = self.graph.above_callers(name, self.stack_ends.__getitem__) + own
+        return lowered.code
+
+    def number_registers(self, name: str, code: Code, operations: list[Operation]) -> None:
+        """A function's rows lie above its callers'. Row 0 is the stack pointer."""
+        first_free = {
+            file: self.graph.above_callers(name, self.register_ends[file].__getitem__, 1) for file in _PACKED_FILES
+        }
+        numbers = pack(_liveness(code, operations), first_free) if self.storage.module.isa == "ptx" else {}
+        for file in _PACKED_FILES:
+            self.register_ends[file][name] = first_free[file]
+        physical: dict[str, Register] = {}
+
+        def numbered(register: Register) -> Register:
+            if register.number is not None:
+                if register.number >= _MACHINE_REGISTERS:
+                    raise UnsupportedError(f"there is no register {register.name}")
+                return register
+            if register.name not in physical:
+                if register.file is RegisterFile.BARRIER:
+                    numbers[register.name], self.barrier_count = self.barrier_count, self.barrier_count + 1
+                elif register.name not in numbers:
+                    raise UnsupportedError(f"machine code cannot use the virtual register {register.name}")
+                physical[register.name] = replace(register, number=numbers[register.name])
+            return physical[register.name]
+
+        for operation in operations:
+            self.cursor.instruction = operation.instruction
+            operation.guard = operation.guard and numbered(operation.guard)
+            operation.slots = [
+                slot._replace(content=numbered(slot.content)) if isinstance(slot.content, Register) else slot
+                for slot in operation.slots
+            ]
+        self.cursor.instruction = None
+
+    def link(self) -> LinkedCode:
+        order = self.graph.callers_first()
+        codes = {name: self.lower(self.graph.functions[name]) for name in order}
+        length = 0
+        for name in order:
+            self.first_pcs[name], length = length, length + len(codes[name].instructions)
+        operations = []
+        for name in order:
+            own = self.bind(name, codes[name])
+            self.number_registers(name, codes[name], own)
+            operations += own
+        return LinkedCode(
+            operations,
+            {name: [self.first_pcs[name] + each for each in self.symbols[name].code_targets] for name in order},
+            {name: self.storage.scope_of(self.graph.functions[name]).banks for name in order},
+            list(self.parameters.values()),
+            self.kernel.directives.get("shared_bytes", (self.shared.static_bytes,))[0],
+            max(self.stack_ends.values()),
+            self.unbounded_stack,
+        )
+
+
+def _liveness(code: Code, operations: list[Operation]) -> Liveness:
+    return Liveness(code, [Usage(each.reads, each.writes) for each in operations])
+
+
+def link(storage: ModuleStorage, kernel: str) -> LinkedCode:
+    cursor = Cursor()
+    with locating_errors(storage.module, kernel, cursor):
+        return _Linker(storage, kernel, cursor).link()

@@ -1,0 +1,121 @@
+"""A module in device memory, and its kernels ready to launch."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warploom.compiler.analysis.kernel_flow import KernelFlow
+from warploom.compiler.codegen.compile_ahead import Wanted, compile_ahead
+from warploom.compiler.codegen.handler import Half, handler_address
+from warploom.compiler.linking.encoding import RegisterLayout, encode
+from warploom.compiler.linking.linker import link
+from warploom.compiler.linking.storage import ModuleStorage, Placement
+from warploom.compiler.operations import Cursor, Operation, locating_errors
+from warploom.errors import InputError
+from warploom.isa.arch.generations import architecture_of
+from warploom.isa.binary.targets import Target
+from warploom.isa.program.module import Module
+from warploom.isa.state.records import OP_BYTES, Extent
+from warploom.memory.arena import DeviceMemory
+from warploom.native.records import Array, i32, i64
+
+
+class Handlers(NamedTuple):
+    ops: np.ndarray[Any, Any]  # as bytes, before the constants of a launch are patched in
+    appliers: Array[int]
+
+
+class LinkedKernel:
+    def __init__(self, storage: ModuleStorage, name: str) -> None:
+        self.name, self.storage, self.isa = name, storage, storage.module.isa
+        self.directives = storage.function(name).directives
+        self.code = code = link(storage, name)
+        self.operations, self.parameters = code.operations, code.parameters
+        self.parameter_bytes = max((offset + size for offset, size in code.parameters), default=0)
+        self.shared_bytes, self.local_bytes = code.shared_bytes, code.local_bytes
+        self.setups: dict[object, Any] = {}  # for Launch to reuse
+        self.architecture = architecture_of(Target.parse(storage.module.target).capability)
+        self.flow = KernelFlow(code.operations, code.code_targets)
+        self.registers = RegisterLayout(code.operations)
+        self.encoding = encode(code.operations, self.registers)
+
+        counted = accumulate((not each.instruction.implicit for each in code.operations), initial=0)
+        self.counted_before = Array.holding(i32, np.fromiter(counted, np.int32))
+        self.functions = Array.new(Extent, storage.function_count)
+        targets: list[int] = []
+        for function, pcs in code.code_targets.items():
+            extent = self.functions[storage.function_numbers[function]]
+            extent.start, extent.size = len(targets), len(pcs)
+            targets += pcs
+        self.code_targets = Array.holding(i32, np.array(targets, np.int32))
+
+        self._handlers: dict[bool, Handlers] = {}
+
+    def handlers(self, timed: bool) -> Handlers:
+        if timed not in self._handlers:
+            self._handlers[timed] = self.compile(lambda each: Half.ISSUE if timed and each.access else Half.WHOLE)
+        return self._handlers[timed]
+
+    def compile(self, half_of: Callable[[Operation], Half]) -> Handlers:
+        users: dict[Wanted, list[int]] = defaultdict(list)
+        for pc, operation in enumerate(self.operations):
+            users[operation.form, (half := half_of(operation))].append(pc)
+            if half is Half.ISSUE:
+                users[operation.form, Half.APPLY].append(pc)
+        compile_ahead(users)
+        first, second = [0] * len(self.operations), [0] * len(self.operations)
+        cursor = Cursor()
+        with locating_errors(self.storage.module, self.name, cursor):
+            for (form, half), pcs in users.items():
+                operation = self.operations[pcs[0]]
+                cursor.function, cursor.instruction = operation.function, operation.instruction
+                address, addresses = handler_address(form, half), second if half is Half.APPLY else first
+                for pc in pcs:
+                    addresses[pc] = address
+        return self.with_handlers(first, second)
+
+    def with_handlers(self, first: list[int], second: list[int]) -> Handlers:
+        """Of each operation's first half, or its whole, and of its second."""
+        ops = self.encoding.words.view(np.int64).copy()
+        ops[: len(first) * OP_BYTES // 8 : OP_BYTES // 8] = first
+        return Handlers(ops.view(np.uint8), Array.holding(i64, np.array(second, np.int64)))
+
+
+class LoadedModule:
+    """`variables_from` is another form of the same module, such as its machine code: the two share their variables."""
+
+    def __init__(
+        self,
+        module: Module,
+        memory: DeviceMemory,
+        variables_from: LoadedModule | None = None,
+        managed: dict[str, int] | None = None,
+    ) -> None:
+        self.module = module
+        self._storage: ModuleStorage = ModuleStorage(
+            module, memory, variables_from._storage if variables_from else None, managed
+        )
+        self._kernels: dict[str, LinkedKernel] = {}
+        self._lock = threading.Lock()
+
+    def variable(self, name: str) -> Placement:
+        """Raises KeyError if the module has no such global or constant variable."""
+        stored = self._storage.scope.variables[name]
+        return Placement(stored.generic, stored.size)
+
+    def kernel(self, name: str) -> LinkedKernel:
+        with self._lock:
+            if name not in self._kernels:
+                if name not in self.module.kernel_names:
+                    raise InputError(f"{self.module.origin} has no kernel {name}")
+                self._kernels[name] = LinkedKernel(self._storage, name)
+            return self._kernels[name]
+
+    def unload(self) -> None:
+        self._storage.release()

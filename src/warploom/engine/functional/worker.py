@@ -1,0 +1,209 @@
+"""One host thread's share of a launch.
+
+It runs one cluster at a time to the end, which keeps its state in the host's cache. Only when a cluster seems to be
+waiting for another does it take on more, up to as many as the GPU would hold, and go round them.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from warploom.engine.functional.runs import LONGEST_RUN
+from warploom.engine.warps.blocks import block_of, start_block, warp_of
+from warploom.engine.warps.divergence import fail_at_barrier
+from warploom.engine.warps.random_order import scrambled
+from warploom.engine.warps.stepping import advance, run_until
+from warploom.isa.state.records import CYCLES_PER_INSTRUCTION, Block, Event, Grid, Outcome, Warp
+from warploom.native.functions import native
+from warploom.native.intrinsics import address_of, atomic_add, atomic_read, call, count_bits, lowest_bit, yield_thread
+from warploom.native.records import Array, Record, Ref, i64
+
+TURN_INSTRUCTIONS = 16384
+SPINNING_TURN_INSTRUCTIONS = 256
+PATIENCE_ROUNDS = 2048  # rounds of turns before a cluster is suspected of waiting
+POLL_ROUNDS = 64  # what a round counts for when a warp in it polled, or used up its turn
+LARGEST_CLAIM = 256
+
+
+class Launched(Record):
+    """What the workers share."""
+
+    grid: Ref[Grid]
+    cluster_count: i64
+    claims: i64  # a worker claims this share of the clusters that are left, so all end together
+    resident_limit: i64
+    on_warm: i64  # a host function that takes a pc whose budget is spent, and gives its next
+    turn_length: i64
+    is_gated: i64  # whether clusters start only as the GPU would have room, so that those that wait hang as they would
+    finished: Annotated[Array[i64], 8]  # counted only then
+    stopping: Annotated[Array[i64], 8]
+    next_cluster: Annotated[Array[i64], 8]  # on a cache line of its own
+
+
+class Worker(Record):
+    ALIGNMENT = 64
+    launched: Ref[Launched]
+    storage: i64
+    places: Array[i64]  # numbers of the places in storage; those of the resident clusters come first
+    places_used: i64
+    budgets: Array[i64]  # for each pc, how many more instructions may run from it before it is looked at
+    resident: i64
+    next_claimed: i64
+    claim_end: i64
+    blocks_finished: i64
+    warp_instructions: i64
+    thread_instructions: i64
+    clock: i64
+    faulted_warp: i64
+    pause_at: i64  # with this many instructions it stops all the workers, which may be started again
+    is_waiting: i64
+    choices: i64  # how many a seeded run has made
+
+
+@native
+def _take_turn(worker: Worker, warp: Warp, length: int) -> Outcome:
+    counted_before = warp.grid.counted_before
+    start_clock = worker.clock
+    outcome = Outcome.POLLING
+    instructions = 0
+    thread_instructions = 0
+    budgets = worker.budgets
+    passes = 0
+    while instructions + passes < length:
+        passes += 1
+        first, lanes = warp.pc, count_bits(warp.active)
+        while budgets[first] <= 0:
+            budgets[first] = call(worker.launched.on_warm, first)
+        warp.clock = start_clock + instructions * CYCLES_PER_INSTRUCTION
+        last = run_until(warp, first + length)
+        executed = counted_before[last + 1] - counted_before[first] - (warp.event in (Event.MEET, Event.RETRY))
+        budgets[first] -= min(executed, LONGEST_RUN)
+        executed += warp.repeated
+        warp.repeated = 0
+        instructions += executed
+        thread_instructions += executed * lanes
+        stands_back = warp.event == Event.BARRIER_SYNC and warp.index == 0
+        result = advance(warp, last)
+        if result != Outcome.RUNNING or stands_back:
+            outcome = result
+            break
+    worker.warp_instructions += instructions
+    worker.thread_instructions += thread_instructions
+    worker.clock += instructions * CYCLES_PER_INSTRUCTION
+    return outcome
+
+
+@native
+def _stop(worker: Worker, warp: Warp) -> int:
+    worker.faulted_warp = address_of(warp)
+    atomic_add(worker.launched.stopping, 0, 1)
+    return PATIENCE_ROUNDS
+
+
+@native
+def _run_round(worker: Worker, grid: Grid, block: Block, is_first: bool) -> int:
+    """Gives each warp that can run a turn. Returns how many rounds that counts for.
+
+    Warp 0 goes first at the start, and last after that. Many programs have it overwrite what the others read just
+    after a barrier, a race that a GPU wins because its warps leave the barrier together.
+    """
+    runnable = block.live & ~block.blocked
+    if runnable == 0:
+        return _stop(worker, fail_at_barrier(grid, block))
+    rounds, length = 1, worker.launched.turn_length
+    if grid.seed:  # one warp, for a few instructions; and soon another cluster
+        chance = scrambled(scrambled(grid.seed) + worker.choices)
+        for _ in range(chance % count_bits(runnable)):
+            runnable &= runnable - 1
+        runnable &= -runnable
+        rounds, length = 1 + (chance >> 16) % (2 * POLL_ROUNDS), 1 + (chance >> 32) % (2 << (chance >> 48) % 9)
+        worker.choices += 1
+    while runnable:
+        index = lowest_bit(runnable if is_first or runnable == 1 else runnable & -2)
+        warp = warp_of(grid, block, index)
+        runnable ^= 1 << index
+        outcome = _take_turn(worker, warp, length)
+        if outcome == Outcome.POLLING:
+            rounds = POLL_ROUNDS
+        elif outcome == Outcome.FAULTED:
+            return _stop(worker, warp)
+    return rounds
+
+
+@native
+def _run_cluster(worker: Worker, grid: Grid, storage: int) -> bool:
+    """Returns whether it finished."""
+    rounds = 0
+    while rounds < PATIENCE_ROUNDS:
+        finished, is_first = True, rounds == 0
+        for rank in range(grid.blocks_per_cluster):
+            block = block_of(grid, storage, rank)
+            if block.live and not worker.faulted_warp:
+                rounds += _run_round(worker, grid, block, is_first)
+            finished &= block.live == 0
+        if finished:
+            return True
+    return False
+
+
+@native
+def storage_of(worker: Worker, grid: Grid, position: int) -> int:
+    return worker.storage + worker.places[position] * grid.blocks_per_cluster * grid.block_bytes
+
+
+@native
+def has_room(launched: Launched, cluster: int) -> bool:
+    return not launched.is_gated or cluster < atomic_read(launched.finished, 0) + launched.resident_limit
+
+
+@native
+def _start_cluster(worker: Worker, grid: Grid) -> bool:
+    """Returns whether there was one to start."""
+    launched = worker.launched
+    if worker.next_claimed == worker.claim_end:
+        left = launched.cluster_count - atomic_read(launched.next_cluster, 0)
+        size = min(max(left // launched.claims, 1), LARGEST_CLAIM)
+        worker.next_claimed = min(atomic_add(launched.next_cluster, 0, size), launched.cluster_count)
+        worker.claim_end = min(worker.next_claimed + size, launched.cluster_count)
+        if worker.next_claimed == worker.claim_end:
+            return False
+    if not has_room(launched, worker.next_claimed):
+        return False
+    if worker.resident == worker.places_used:
+        worker.places[worker.resident] = worker.places_used
+        worker.places_used += 1
+    for rank in range(grid.blocks_per_cluster):
+        sm = (worker.next_claimed * grid.blocks_per_cluster + rank) % grid.sm_count
+        start_block(grid, storage_of(worker, grid, worker.resident), worker.next_claimed, rank, sm, 0)
+    worker.resident += 1
+    worker.next_claimed += 1
+    return True
+
+
+@native
+def work(worker: Worker) -> None:
+    launched, grid = worker.launched, worker.launched.grid
+    while not atomic_read(launched.stopping, 0):
+        if worker.resident == 0 or (worker.is_waiting and worker.resident < launched.resident_limit):
+            # Doubling fills a cooperative grid without polling it once for every block.
+            for _ in range(max(min(worker.resident, launched.resident_limit - worker.resident), 1)):
+                if not _start_cluster(worker, grid):
+                    break
+            if worker.resident == 0 and worker.next_claimed == worker.claim_end:
+                return
+        worker.is_waiting = True
+        for position in range(worker.resident - 1, -1, -1):
+            if worker.faulted_warp:
+                return
+            if _run_cluster(worker, grid, storage_of(worker, grid, position)):
+                worker.is_waiting = False
+                worker.blocks_finished += grid.blocks_per_cluster
+                worker.resident -= 1
+                if launched.is_gated:
+                    atomic_add(launched.finished, 0, 1)
+                places = worker.places
+                places[position], places[worker.resident] = places[worker.resident], places[position]
+        if worker.warp_instructions >= worker.pause_at:
+            atomic_add(launched.stopping, 0, 1)
+        elif worker.is_waiting:
+            yield_thread()

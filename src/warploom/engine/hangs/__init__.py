@@ -1,0 +1,1 @@
+"""Finds launches that can never finish, and says who waits for what."""

@@ -1,0 +1,71 @@
+"""Runs a program on a real GPU under Nsight Compute, or on the simulator, with cold caches at each launch."""
+
+import csv
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from warploom.errors import WarploomError
+from warploom.support.tools import run_tool
+
+# Each counter is named as in the simulator's statistics, beside the metric of Nsight Compute that it matches.
+METRICS = {
+    "cycles": "gpc__cycles_elapsed.max",
+    "active_cycles": "sm__cycles_active.avg",
+    "warp_instructions": "smsp__inst_executed.sum",
+    "thread_instructions": "smsp__thread_inst_executed.sum",
+    "l1_load_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",
+    "l1_load_hit_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum",
+    "l2_sectors": "lts__t_sectors.sum",
+    "dram_read_bytes": "dram__bytes_read.sum",
+    "dram_write_bytes": "dram__bytes_write.sum",
+    "shared_bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+}
+_PROFILER_OPTIONS = "--clock-control none --cache-control all --csv --page raw --print-units base"
+_AS_UNDER_THE_PROFILER = "memory.flush_between_kernels=true", "launch.one_at_a_time=true"
+
+
+class Run(NamedTuple):
+    output: str
+    launches: list[Mapping[str, Any]]
+
+
+def output_of(command: Sequence[str | Path]) -> str:
+    done = run_tool(command)
+    if done.returncode:
+        raise WarploomError(
+            f"`{' '.join(map(str, command))}` ended with status {done.returncode}: {done.stderr.strip()}"
+        )
+    return done.stdout
+
+
+def find_profiler() -> str:
+    if profiler := shutil.which("ncu"):
+        return profiler
+    raise WarploomError("measuring a GPU needs Nsight Compute: put its `ncu` on the PATH")
+
+
+def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Run:
+    """Each of `counters` is a key of METRICS, or a metric of Nsight Compute."""
+    metrics = {counter: METRICS.get(counter, counter) for counter in counters}
+    options = [*_PROFILER_OPTIONS.split(), "--metrics", ",".join(metrics.values())]
+    with tempfile.NamedTemporaryFile("r") as log:
+        try:
+            output = output_of([find_profiler(), *options, "--log-file", log.name, *command])
+        except WarploomError as error:
+            raise WarploomError(f"{error}\n{''.join(line for line in log if line.startswith('==ERROR'))}") from None
+        rows = list(csv.DictReader(line for line in log if line.startswith('"')))[1:]  # the first holds units
+    return Run(output, [{name: float(row[metrics[name]].replace(",", "")) for name in counters} for row in rows])
+
+
+def on_simulator(command: Sequence[str | Path], gpu: str, overrides: Sequence[str], options: Sequence[str] = ()) -> Run:
+    settings = [f"--set={each}" for each in (*overrides, *_AS_UNDER_THE_PROFILER)]
+    with tempfile.TemporaryDirectory() as folder:
+        stats = Path(folder, "stats.json")
+        warploom = [sys.executable, "-m", "warploom", "run", "--quiet", f"--gpu={gpu}", f"--stats={stats}"]
+        output = output_of([*warploom, *settings, *options, "--", *command])
+        return Run(output, [kernel | kernel.get("metrics", {}) for kernel in json.loads(stats.read_text())["kernels"]])

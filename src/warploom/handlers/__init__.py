@@ -1,1 +1,0 @@
-"""Turns definitions into native handlers: syntax, operands, masks and checked memory access."""

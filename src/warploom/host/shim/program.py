@@ -1,0 +1,214 @@
+"""The program's process, as the simulator reaches it."""
+
+import ctypes
+import errno
+import os
+import struct
+import threading
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from ctypes import c_char_p, c_int, c_size_t
+from functools import cached_property, partial
+from itertools import accumulate, chain, pairwise
+from mmap import PAGESIZE
+from typing import Any
+
+from warploom.device.status import DeviceError, Status
+from warploom.host.shim.library import entry_names
+from warploom.host.shim.protocol import ENTRY_BYTES, Command, Connection, Greeting
+from warploom.memory.layout import SHARED_BASE
+
+MAX_PIECES = 1024  # in one system call
+PART_BYTES = 8 << 20
+SHIM_COPIES_FROM_BYTES = 512 << 10
+MOST_HELPERS = 3
+_SET_PTRACER = 0x59616D61
+
+_RANGE = struct.Struct("2Q")
+_libc = ctypes.CDLL(None, use_errno=True)
+# Letting go of the GIL costs more than a small read.
+_quick_read = ctypes.PyDLL(None, use_errno=True).process_vm_readv
+for _function in _quick_read, _libc.process_vm_readv, _libc.process_vm_writev:
+    _function.restype = ctypes.c_ssize_t
+    _function.argtypes = c_int, c_char_p, c_size_t, c_char_p, c_size_t, c_size_t
+
+
+class RemoteProgram:
+    """Memory is copied straight between the processes where the system allows it, and through the shim otherwise.
+
+    Under valgrind or AddressSanitizer the program's data always goes through the shim, where they see it.
+    """
+
+    def __init__(self, pid: int, service: Connection, greeting: Greeting) -> None:
+        self.pid = pid
+        self.has_gone = False  # its number may since have become that of another program
+        self.caller = threading.local()  # `connection`, on a thread that serves one of the program's
+        self._service = service
+        self._service_lock = threading.RLock()
+        self._writing = threading.Lock()  # a copy to pages that are moving would be lost too
+        self._greeting = greeting
+        self._entry_code = greeting.entry_code
+        self._watched = greeting.under_valgrind or greeting.under_sanitizer
+        _libc.prctl(_SET_PTRACER, pid, 0, 0, 0)  # lets the shim copy straight from this process's memory
+
+    def environment(self) -> dict[bytes, bytes]:
+        entries, place = [], self._word(self._greeting.environment)
+        while place and (entry := self._word(place)):
+            entries.append(self.read_text(entry))
+            place += 8
+        return dict(entry.partition(b"=")[::2] for entry in reversed(entries))
+
+    def copy_from(self, address: int, local: int, size: int) -> None:
+        if self._reachable and not self._watched:
+            return self._transfer_in_parts(_libc.process_vm_readv, Command.PUSH, address, local, size)
+        with self._connection() as connection:
+            connection.read_into(address, local, size)
+
+    def copy_to(self, address: int, local: int, size: int) -> None:
+        if self._reachable and not self._watched:
+            with self._writing:
+                return self._transfer_in_parts(_libc.process_vm_writev, Command.PULL, address, local, size)
+        with self._connection() as connection:
+            connection.write_from(address, local, size)
+
+    def read(self, address: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        if self._reachable:
+            self._transfer(_quick_read, address, ctypes.addressof(buffer), size)
+        elif address < PAGESIZE:
+            raise _unmapped(address)
+        else:
+            self.copy_from(address, ctypes.addressof(buffer), size)
+        return buffer.raw
+
+    def gather(self, addresses: Sequence[int], sizes: Sequence[int]) -> list[bytes]:
+        count = len(sizes)
+        if self._reachable and count <= MAX_PIECES:
+            edges = [0, *accumulate(sizes)]
+            buffer = ctypes.create_string_buffer(edges[-1])
+            remote = struct.pack(f"{2 * count}Q", *chain.from_iterable(zip(addresses, sizes, strict=True)))
+            if (
+                _quick_read(self.pid, _RANGE.pack(ctypes.addressof(buffer), edges[-1]), 1, remote, count, 0)
+                == edges[-1]
+            ):
+                content = buffer.raw
+                return [content[start:end] for start, end in pairwise(edges)]
+        return list(map(self.read, addresses, sizes))
+
+    def read_text(self, address: int) -> bytes:
+        pages = []
+        while b"\0" not in (page := self.read(address, PAGESIZE - address % PAGESIZE)):
+            pages.append(page)
+            address += len(page)
+        return b"".join(pages) + page[: page.index(0)]
+
+    def write(self, address: int, content: bytes) -> None:
+        self.caller.connection.command_with(Command.WRITE, address, content)
+
+    def map_shared(self, address: int, size: int) -> None:
+        with self._connection() as connection:
+            connection.command(Command.MAP, address, size, address - SHARED_BASE)
+            connection.wait()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        from warploom.host.shim.holding import threads_held
+
+        with self._service_lock, self._writing:
+            service_thread = self._on_service_thread(Command.HOLD)
+            may_trace = not self._greeting.under_valgrind  # whose threads take turns at a lock
+            try:
+                with threads_held(
+                    self.pid, service_thread, may_trace, partial(self._on_service_thread, Command.COUNT_HELD)
+                ):
+                    yield
+            finally:
+                self._on_service_thread(Command.RELEASE)
+
+    def share(self, address: int, size: int, device_address: int) -> None:
+        self._on_service_thread(Command.SHARE, address, size, device_address - SHARED_BASE)
+
+    def unshare(self, address: int, size: int) -> None:
+        self._on_service_thread(Command.UNSHARE, address, size)
+
+    def print(self, output: bytes) -> None:
+        with self._connection() as connection:
+            connection.command_with(Command.PRINT, 0, output)
+            connection.wait()
+
+    def call(self, function: int, *arguments: int) -> int:
+        return self._on_service_thread(Command.CALL, function, *arguments)
+
+    def call_in_caller(self, function: int, *arguments: int) -> int:
+        with self._connection() as connection:
+            connection.command(Command.CALL, function, *arguments)
+            return connection.wait()
+
+    def entry_point(self, name: str) -> int | None:
+        names = entry_names()
+        number = bisect_left(names, name)
+        return self._entry_code + number * ENTRY_BYTES if names[number : number + 1] == [name] else None
+
+    @cached_property
+    def _reachable(self) -> bool:
+        byte = ctypes.create_string_buffer(1)
+        return bool(
+            _quick_read(self.pid, _RANGE.pack(ctypes.addressof(byte), 1), 1, _RANGE.pack(self._entry_code, 1), 1, 0)
+            == 1
+        )
+
+    def _word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def _transfer_in_parts(self, system_call: Any, command: Command, address: int, local: int, size: int) -> None:
+        """The system pins each page of the other process. The device's are huge, so the shim is the quicker side.
+
+        It can help only with a copy that one of the program's threads is waiting for. Spare cores help with any.
+        """
+        if size < SHIM_COPIES_FROM_BYTES:
+            return self._transfer(system_call, address, local, size)
+        starts = iter(range(0, size, PART_BYTES))
+
+        def transfer_parts() -> None:
+            connection = getattr(self.caller, "connection", None)
+            for start in starts:
+                part = min(PART_BYTES, size - start)
+                if connection:
+                    connection.command(command, address + start, part, local + start)
+                if not connection or connection.wait() != part:
+                    self._transfer(system_call, address + start, local + start, part)
+
+        with ThreadPoolExecutor(MOST_HELPERS) as threads:
+            count = min(MOST_HELPERS, len(os.sched_getaffinity(0)) - 1, (size - 1) // PART_BYTES)
+            helpers = [threads.submit(transfer_parts) for _ in range(count)]
+            transfer_parts()
+            for helper in helpers:
+                helper.result()
+
+    def _transfer(self, system_call: Any, address: int, local: int, size: int) -> None:
+        if self.has_gone:
+            raise ConnectionResetError("the program has gone")
+        while size:
+            done = system_call(self.pid, _RANGE.pack(local, size), 1, _RANGE.pack(address, size), 1, 0)
+            if done <= 0:
+                raise ConnectionResetError() if ctypes.get_errno() == errno.ESRCH else _unmapped(address)
+            address, local, size = address + done, local + done, size - done
+
+    def _on_service_thread(self, kind: Command, *arguments: int) -> int:
+        with self._service_lock:
+            self._service.command(kind, *arguments)
+            return self._service.wait()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        if connection := getattr(self.caller, "connection", None):
+            yield connection
+        else:
+            with self._service_lock:
+                yield self._service
+
+
+def _unmapped(address: int) -> DeviceError:
+    return DeviceError(Status.INVALID_VALUE, f"the program has no memory at {address:#x}")

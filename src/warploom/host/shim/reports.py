@@ -1,0 +1,142 @@
+"""What a simulator tells the launcher, which alone writes to the terminal and to files."""
+
+import os
+import pickle
+import signal
+import socket
+import traceback
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from warploom.device.settings import Observer
+from warploom.device.status import DeviceError
+from warploom.errors import FaultKind, KernelFault, WarploomError
+from warploom.host.shim.clock import ProgramClock
+from warploom.host.shim.program import RemoteProgram
+from warploom.results.findings import Finding
+from warploom.results.profiles import KernelProfile
+from warploom.results.records import KernelRecord
+from warploom.results.selection import Position
+from warploom.support.limits import limits_note, shortage
+
+MAX_REPORT_BYTES = 1 << 17
+MAX_TEXT_LETTERS = MAX_REPORT_BYTES // 5
+_SHIM_THREADS = 1
+_SIGNALS_THAT_ACT = signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2  # a handler of one can do what a thread can
+
+
+class Message(NamedTuple):
+    text: str
+    failure: bool  # the simulator could not do what the program asked
+    incomplete: bool = False  # work was dropped
+
+
+class Progress(NamedTuple):
+    doing: str
+    fraction: float | None
+
+
+class Polled:
+    """Work has run because the program seemed to be polling memory."""
+
+
+Report: TypeAlias = KernelRecord | KernelProfile | Finding | Message | Progress | Position | Polled
+
+
+class Reporter(Observer):
+    def __init__(self, channel: socket.socket, program: RemoteProgram, process: int) -> None:
+        super().__init__()
+        self._channel = channel
+        self._program = program
+        self.process = process
+        self.calls = 0  # that are being answered
+        self.clock = ProgramClock()
+        self._has_polled = False
+
+    def send(self, report: Report) -> None:
+        packet = pickle.dumps(report)
+        if len(packet) <= MAX_REPORT_BYTES:
+            self._channel.send(packet)
+            return
+        reading_end, writing_end = os.pipe()  # for what is too large for a packet
+        with open(writing_end, "wb") as pipe:
+            with open(reading_end, "rb"):
+                socket.send_fds(self._channel, [b" "], [reading_end])
+            pipe.write(packet)
+
+    def kernel_profiled(self, profile: KernelProfile) -> None:
+        self.send(profile)
+
+    def kernel_counted(self, position: Position) -> None:
+        self.send(position)
+
+    def kernel_finished(self, record: KernelRecord) -> None:
+        self.send(record._replace(process=self.process) if self.process else record)
+
+    def found(self, finding: Finding) -> None:
+        self.send(finding._replace(message=finding.message[:MAX_TEXT_LETTERS]))
+
+    def program_threads(self) -> int:
+        from warploom.host.shim.holding import thread_status
+
+        if self._program.has_gone:
+            return 1  # what it has left waiting is no deadlock
+        folder = Path(f"/proc/{self._program.pid}")
+        caught = int(thread_status(folder)[b"SigCgt"], 16)
+        has_handler = any(caught >> number - 1 & 1 for number in _SIGNALS_THAT_ACT)
+        return len(os.listdir(folder / "task")) - _SHIM_THREADS + has_handler
+
+    def polled(self) -> None:
+        if not self._has_polled:
+            self._has_polled = True
+            self.send(Polled())
+
+    def pause_program_clock(self, simulated_ns: float) -> None:
+        self.clock.pause(simulated_ns)
+
+    def resume_program_clock(self, simulated_ns: float) -> None:
+        self.clock.resume(simulated_ns)
+
+    def host_functions_slept_ns(self) -> int:
+        return self.clock.host_functions_slept
+
+    def is_in_call(self) -> bool:
+        return self.calls > 0
+
+    def notice(self, text: str) -> None:
+        self.send(Message(text[:MAX_TEXT_LETTERS], failure=False))
+
+    def dropped(self, text: str) -> None:
+        self.send(Message(text[:MAX_TEXT_LETTERS], failure=False, incomplete=True))
+
+    def failed(self, error: Exception) -> None:
+        report_failure(self._channel, error)
+
+    def printed(self, output: bytes) -> None:
+        if self._program.has_gone:
+            self.notice(f"kernels printed this after the program had gone:\n{output.decode(errors='replace').rstrip()}")
+        else:
+            self._program.print(output)
+
+
+def report_failure(channel: socket.socket, error: BaseException) -> None:
+    if isinstance(error, ConnectionError):  # the program has gone, and this process is about to
+        return
+    if cause := shortage(error):  # the simulator may now lack a thread that others would wait for
+        channel.send(pickle.dumps(Message(cause, failure=True)))
+        os._exit(0)
+    text = "" if isinstance(error, KernelFault) and error.is_reported else str(error)
+    if not isinstance(error, WarploomError):
+        text = f"internal error{limits_note()}\n" + "".join(traceback.format_exception(error))
+    # A fault that hardware has too is a faithful result, and the program's to handle. A deadlock hangs a real GPU.
+    faithful = isinstance(error, DeviceError) or (isinstance(error, KernelFault) and error.kind != FaultKind.DEADLOCK)
+    channel.send(pickle.dumps(Message(text[:MAX_TEXT_LETTERS], failure=not faithful)))
+
+
+def receive(channel: socket.socket) -> Report | None:
+    """None once the simulator has ended."""
+    packet, descriptors, _, _ = socket.recv_fds(channel, MAX_REPORT_BYTES, 1)
+    for descriptor in descriptors:
+        with open(descriptor, "rb") as file:
+            packet = file.read()
+    return pickle.loads(packet) if packet else None

@@ -1,0 +1,70 @@
+"""What differs between generations of GPU, as far as their machine code and its launch go.
+
+Sizes and latencies are not here: they are settings of a GPU's description, which has an entry for each `Pipe`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from warploom.errors import UnsupportedError
+from warploom.isa.program.instruction import Schedule
+
+
+class Pipe(IntEnum):
+    NONE = 0  # the scheduler deals with it alone
+    FP32 = 1
+    ALU = 2
+    IMAD = 3
+    FP16 = 4
+    FP64 = 5
+    SPECIAL = 6
+    UNIFORM = 7
+    REDUCE = 8
+    TENSOR = 9
+    LOAD_STORE = 10
+    CONSTANT = 11
+    SPECIAL_REGISTER = 12
+
+
+PIPE_COUNT = len(Pipe)
+
+
+class PipeUse(NamedTuple):
+    pipe: Pipe
+    passes: int = 1  # how many times in a row it takes the pipe
+    trips: int = 1  # how many times it waits for the pipe's latency
+    instructions: int = 1  # how many machine instructions a PTX instruction becomes
+    is_routine: bool = False  # ptxas expands it into steps that refine an estimate from the special-function unit
+
+
+def using(pipe: Pipe, names: str, passes: int = 1, trips: int = 1) -> dict[str, PipeUse]:
+    return dict.fromkeys(names.split(), PipeUse(pipe, passes, trips))
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    capabilities: range  # 90 stands for sm_90
+    pipes: Mapping[str, PipeUse]  # by opcode, or by an opcode and one modifier that changes its use
+    launch_constants: Mapping[str, int]  # the offset in constant bank 0 of each fact about a launch
+    is_lifted: bool = True  # whether its machine code runs here; if not, its PTX and its traces still do
+    target_suffix: str = ""  # of the compilation target that has all of its instructions
+    reserved_shared_bytes: int = 0  # what the driver keeps at the start of each block's shared memory
+    cubin_counts_reserved_shared: bool = False  # whether a kernel's static shared size includes those bytes
+    barriers_per_block_slot: int | None = None  # if an SM's blocks share its named barriers, how many it has
+    has_persisting_l2: bool = False
+    has_compression: bool = False
+    has_fp8: bool = False
+    has_clusters: bool = False
+    has_tensor_maps: bool = False
+    has_transaction_barriers: bool = False  # whether an mbarrier counts bytes as well as arrivals
+    has_generic_reductions: bool = False  # whether RED takes a generic address, and REDG a global one
+
+    def pipe_use(self, schedule: Schedule) -> PipeUse:
+        opcode, *modifiers = schedule.mnemonic.split(".")
+        for name in (*(f"{opcode}.{modifier}" for modifier in modifiers), opcode):
+            if name in self.pipes:
+                return self.pipes[name]
+        raise UnsupportedError(f"cannot time {schedule.mnemonic}: {self.name} has no such machine instruction")

@@ -1,0 +1,147 @@
+"""One table for each architecture. Each states what it adds to the one before.
+
+The offsets of launch constants are those that ptxas reads for each special register and address space.
+"""
+
+from dataclasses import replace
+
+from warploom.isa.arch.architecture import Architecture, Pipe, using
+
+VOLTA = Architecture(
+    name="Volta",
+    capabilities=range(70, 75),
+    is_lifted=False,
+    pipes={
+        **using(Pipe.FP32, "FADD FMUL FFMA FADD32I FMUL32I FFMA32I"),
+        **using(Pipe.IMAD, "IMAD IMUL IMUL32I IDP IDP4A"),
+        **using(Pipe.IMAD, "IMAD.WIDE IMAD.HI", passes=2),
+        **using(Pipe.FP16, "HADD2 HMUL2 HFMA2 HSETP2 HSET2 HADD2_32I HMUL2_32I HFMA2_32I", passes=2),
+        **using(Pipe.FP64, "DADD DMUL DFMA DSETP"),
+        **using(Pipe.SPECIAL, "MUFU F2I I2F F2F FRND POPC FLO BREV FCHK"),
+        **using(Pipe.ALU, "IADD IADD3 IADD32I IABS IMNMX ISETP ISCADD ISCADD32I LEA VABSDIFF VABSDIFF4 I2I I2IP"),
+        **using(Pipe.ALU, "LOP LOP3 LOP32I SHF SHL SHR BMSK SGXT PRMT SEL MOV MOV32I PLOP3 PSETP P2R R2P VOTE"),
+        **using(Pipe.ALU, "FMNMX FSEL FSET FSETP FSWZADD F2FP CS2R LEPC RPCMOV QSPC R2B GETLMEMBASE SETLMEMBASE"),
+        **using(Pipe.ALU, "BPT KILL JMP JMX RTT PMTRIG CCTLL CCTLT SETCTAID CSMTEST VOTE_VTG"),
+        **using(Pipe.TENSOR, "HMMA IMMA"),
+        **using(Pipe.LOAD_STORE, "LD LDG LDL LDS ST STG STL STS ATOM ATOMG ATOMS RED SHFL MATCH"),
+        **using(Pipe.LOAD_STORE, "TEX TLD TLD4 TXD TXQ SULD SUST SURED"),
+        **using(Pipe.CONSTANT, "LDC"),
+        **using(Pipe.SPECIAL_REGISTER, "S2R"),
+        **using(Pipe.SPECIAL_REGISTER, "B2R", trips=2),  # it asks the barrier unit, and so goes there and back
+        **using(Pipe.NONE, "NOP BRA BRX CALL RET EXIT BSSY BSYNC BREAK BMOV YIELD WARPSYNC NANOSLEEP"),
+        **using(Pipe.NONE, "BAR DEPBAR ERRBAR CCTL MEMBAR"),
+    },
+    launch_constants={},
+)
+
+_SHARED_BY_ALL = {
+    "block": 0x00,
+    "grid": 0x0C,
+    "shared_window": 0x18,
+    "local_window": 0x20,
+    "stack_top": 0x28,
+    "dynamic_shared_bytes": 0x2C,
+    "serial": 0x30,
+    "sm_count": 0x10C,
+}
+
+TURING = replace(
+    VOLTA,
+    name="Turing",
+    capabilities=range(75, 80),
+    is_lifted=True,
+    pipes={
+        **VOLTA.pipes,
+        **using(Pipe.UNIFORM, "UIADD3 UIMAD UISETP ULEA UCLEA ULOP ULOP3 ULOP32I USHF USHL USHR UBMSK USGXT UPRMT"),
+        **using(Pipe.UNIFORM, "UBREV UFLO UPOPC USEL UMOV ULDC UPLOP3 UPSETP UP2UR UR2UP R2UR VOTEU"),
+        **using(Pipe.ALU, "JMXU"),
+        **using(Pipe.TENSOR, "BMMA"),
+        **using(Pipe.LOAD_STORE, "LDSM MOVM"),
+        **using(Pipe.SPECIAL_REGISTER, "S2UR"),
+        **using(Pipe.NONE, "BRXU"),
+    },
+    launch_constants={
+        **_SHARED_BY_ALL,
+        "bank_address": 0x40,
+        "variables_address": 0x50,
+        "workspace": 0x8C,
+        "bank_bytes": 0x114,
+    },
+)
+
+AMPERE = replace(
+    TURING,
+    name="Ampere",
+    capabilities=range(80, 89),
+    pipes={
+        **TURING.pipes,
+        **using(Pipe.FP16, "HMNMX2", passes=2),
+        **using(Pipe.FP16, "HFMA2.MMA"),
+        **using(Pipe.ALU, "I2FP F2IP"),
+        **using(Pipe.UNIFORM, "UF2FP"),
+        **using(Pipe.REDUCE, "REDUX"),
+        **using(Pipe.TENSOR, "DMMA"),
+        **using(Pipe.LOAD_STORE, "LDGSTS ARRIVES"),
+        **using(Pipe.NONE, "LDGDEPBAR"),
+    },
+    launch_constants={**TURING.launch_constants, "reserved_shared_bytes": 0x114, "bank_bytes": 0x12C},
+    reserved_shared_bytes=1024,
+    has_persisting_l2=True,
+    has_compression=True,
+)
+
+ADA = replace(
+    AMPERE,
+    name="Ada",
+    capabilities=range(89, 90),
+    pipes={**AMPERE.pipes, **using(Pipe.TENSOR, "QMMA")},
+    has_fp8=True,
+)
+
+HOPPER = replace(
+    ADA,
+    name="Hopper",
+    capabilities=range(90, 91),
+    pipes={
+        **ADA.pipes,
+        **using(Pipe.FP32, "VIADD"),
+        **using(Pipe.ALU, "VIMNMX VIMNMX3 VIADDMNMX VHMNMX ACQBULK PREEXIT"),
+        **using(Pipe.UNIFORM, "UCGABAR_ARV UCGABAR_WAIT UCCTL USETMAXREG USETSHMSZ"),
+        **using(Pipe.UNIFORM, "UBLKPF UTMAPF UTMACCTL UTMACMDFLUSH"),
+        **using(Pipe.TENSOR, "HGMMA IGMMA BGMMA QGMMA"),
+        **using(Pipe.LOAD_STORE, "REDG STSM STAS REDAS UBLKCP UBLKRED UTMALDG UTMASTG UTMAREDG SYNCS"),
+        **using(Pipe.NONE, "ELECT ENDCOLLECTIVE CGAERRBAR FENCE WARPGROUP"),
+    },
+    launch_constants={
+        **_SHARED_BY_ALL,
+        "workspace": 0x44,
+        "reserved_shared_end": 0x68,
+        "bank_address": 0xC0,
+        "variables_address": 0xD0,
+        "reserved_shared_bytes": 0x114,
+        "shared_bytes": 0x13C,
+        "explicit_cluster": 0x140,
+        "cluster": 0x144,
+        "cluster_reciprocals": 0x150,
+        "clusters": 0x15C,
+        "blocks_per_cluster": 0x188,
+        "parameters_start": 0x198,
+        "parameters_end": 0x1A0,
+    },
+    target_suffix="a",
+    cubin_counts_reserved_shared=True,
+    barriers_per_block_slot=2,
+    has_clusters=True,
+    has_tensor_maps=True,
+    has_transaction_barriers=True,
+    has_generic_reductions=True,
+)
+
+ARCHITECTURES = (VOLTA, TURING, AMPERE, ADA, HOPPER)
+_LIFTED = [each.capabilities for each in ARCHITECTURES if each.is_lifted]
+LIFTED_CAPABILITIES = range(_LIFTED[0].start, _LIFTED[-1].stop)
+
+
+def architecture_of(capability: int) -> Architecture:
+    """A capability that no table has is taken to be like the nearest that one has."""
+    return next((each for each in ARCHITECTURES if capability < each.capabilities.stop), ARCHITECTURES[-1])

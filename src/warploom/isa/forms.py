@@ -1,0 +1,269 @@
+"""Splits an instruction into its form, which decides the handler, and its slots, which the handler reads."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from warploom.errors import UnsupportedError
+from warploom.isa.definitions import (
+    SPECIAL_REGISTERS,
+    Definition,
+    Modifiers,
+    OperandRule,
+    find_definition,
+    space_named,
+)
+from warploom.isa.lanes.types import BF16, F16, F32, PRED, TYPES, U32, U64, Type
+from warploom.isa.program.instruction import Instruction
+from warploom.isa.program.operand_text import format_operand
+from warploom.isa.program.operands import (
+    Address,
+    Constant,
+    FloatBits,
+    Immediate,
+    Modified,
+    Operand,
+    Pair,
+    Register,
+    RegisterFile,
+    Sink,
+    Special,
+    Symbol,
+    Vector,
+)
+from warploom.isa.state.records import ALL_LANES
+from warploom.isa.traits import Trait
+
+# Gives what a symbol stands for where it is used: as a "label", as a "value", or in an address of the named space.
+Resolver = Callable[[Symbol, str], Operand]
+
+
+class Shape(NamedTuple):
+    """All that a handler knows of an operand."""
+
+    kind: RegisterFile | str  # or: immediate, special, sink, const, place, modified, list, packed, sum
+    type: Type
+    detail: Any = None  # a register's rows, a special's name, a const's value, or operand modifiers
+    slot: int = -1
+    parts: tuple[Shape, ...] = ()
+
+
+def leaves(shape: Shape) -> list[Shape]:
+    return [leaf for part in shape.parts for leaf in leaves(part)] if shape.parts else [shape]
+
+
+class Slot(NamedTuple):
+    position: int
+    content: Register | Constant | int
+    size: int  # in bytes
+    read: bool = True
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    definition: Definition
+    written_modifiers: tuple[str, ...]
+    shapes: tuple[Shape | None, ...]  # one for each of the definition's operands
+    slot_count: int
+    modifiers: Modifiers = field(compare=False, repr=False)
+
+    def space(self, rule: OperandRule) -> str | None:
+        return _space(rule, self.modifiers)
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it does more than compute its results from its sources."""
+        definition = self.definition
+        return Trait.SEES_WARP in definition.traits or definition.converged or self.main_address() is not None
+
+    @property
+    def runs_once(self) -> bool:
+        """An instruction of machine code that is marked `.once` belongs to the warp, not to each lane."""
+        return self.written_modifiers != _without_once(self.written_modifiers)
+
+    @property
+    def lane_bytes(self) -> int:
+        """How much memory each lane of an access touches."""
+        size, type = self.definition.size, self.modifiers.get("type")
+        for rule, shape in zip(self.definition.operands, self.shapes, strict=True):
+            if rule.name == size and shape:
+                return int(shape.detail)
+        if isinstance(size, int):
+            return size
+        return (type.size if isinstance(type, Type) else 4) * int(str(self.modifiers.get("vector") or "v1")[1:])
+
+    @property
+    def leaves(self) -> list[Shape]:
+        return [leaf for shape in self.shapes if shape for leaf in leaves(shape)]
+
+    @property
+    def data(self) -> tuple[Shape, ...]:
+        """The values that an access loads or stores: the items of its first list."""
+        return next((shape.parts for shape in self.shapes if shape and shape.kind == "list"), ())
+
+    def main_address(self) -> int | None:
+        """Which operand says what a timed run should model: the one that may be global, if there are two."""
+        spaces = {index: space for index, rule in enumerate(self.definition.operands) if (space := self.space(rule))}
+        return min(spaces, key=lambda index: spaces[index] not in ("global", "generic"), default=None)
+
+
+def _space(rule: OperandRule, modifiers: Modifiers) -> str | None:
+    if not rule.in_brackets or rule.kind in TYPES:
+        return None
+    written = modifiers.get(rule.kind, None if rule.kind == "space" else rule.kind)
+    return space_named(rule.kind if written is True else written)
+
+
+def address_type(space: str) -> Type:
+    return U64 if space in ("global", "generic") else U32
+
+
+def _encode(operand: Immediate | FloatBits, type: Type) -> int:
+    if isinstance(operand, FloatBits):
+        if type.bits == operand.bits or not type.is_float or type.count > 1:
+            return operand.encoding
+        (value,) = struct.unpack(_FLOAT_CODES[operand.bits], operand.encoding.to_bytes(operand.bits // 8, "little"))
+    else:
+        value = operand.value
+    if type == PRED:
+        return ALL_LANES if value else 0
+    if isinstance(value, int) and not type.is_native_float:
+        return value
+    if type.element == BF16:
+        single = _encode(Immediate(value), F32)
+        encoding = single + 0x7FFF + (single >> 16 & 1) >> 16
+    elif (bits := type.element.bits) not in _FLOAT_CODES or (bits == 16 and type.element != F16):
+        raise UnsupportedError(f"{value} is not a value of type {type}")
+    else:
+        try:
+            encoding = int.from_bytes(struct.pack(_FLOAT_CODES[bits], value), "little")
+        except OverflowError:
+            return _encode(Immediate(value * float("inf")), type)
+    return encoding * (0x10001 if type.count == 2 else 1)
+
+
+_FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
+
+
+class _Binder:
+    def __init__(self, definition: Definition, modifiers: Modifiers, resolve: Resolver) -> None:
+        self.definition, self.modifiers, self.resolve = definition, modifiers, resolve
+        self.slots: list[Slot] = []
+        self.slot_count = 0
+        self.read, self.written = True, False
+
+    def _slot(self, content: Register | Constant | int, size: int) -> int:
+        self.slots.append(Slot(self.slot_count, content, size, self.read, self.written))
+        self.slot_count += -(-size // 4)
+        return self.slots[-1].position
+
+    def _type(self, kind: str) -> Type:
+        type = TYPES.get(kind) or self.modifiers.get("type" if kind == "wide" else kind)
+        if not isinstance(type, Type):
+            raise TypeError(f"{self.definition} has no type for its operand kind {kind!r}")
+        return type.wide if kind == "wide" else type
+
+    def operand(self, rule: OperandRule, operand: Operand) -> Shape:
+        self.read, self.written = not rule.is_result or rule.name in self.definition.parameters, rule.is_result
+        if space := _space(rule, self.modifiers):
+            if isinstance(operand, Address):
+                return self._sum(operand, address_type(space), space)
+        elif rule.kind == "const":
+            if isinstance(operand, Immediate):
+                return Shape("const", U32, operand.value)
+        elif rule.kind == "label":
+            if isinstance(operand, Symbol):
+                return self._value(self.resolve(operand, "label"), U32)
+        elif rule.kind == "place":
+            if isinstance(operand, Register) and operand.file is RegisterFile.BARRIER:
+                return Shape("place", U32, slot=self._slot(operand, 4))
+        elif rule.is_list:
+            type = self._type(rule.kind)
+            items = operand.items if isinstance(operand, Vector) else (operand,)
+            return Shape("list", type, parts=tuple(self._value(item, type) for item in items))
+        else:
+            return self._value(operand, self._type(rule.kind))
+        raise UnsupportedError(f"{format_operand(operand)} cannot be operand {rule.name} of {self.definition.syntax}")
+
+    def _value(self, operand: Operand, type: Type) -> Shape:
+        match operand:
+            case Register():
+                return Shape(operand.file, type, operand.rows, self._slot(operand, 4))
+            case Sink() if not self.read:
+                return Shape("sink", type)
+            case Vector(items) if f"u{type.bits // max(len(items), 1)}" in TYPES and type.bits % len(items or "_") == 0:
+                piece = TYPES[f"u{type.bits // len(items)}"]
+                return Shape("packed", type, parts=tuple(self._value(item, piece) for item in items))
+            case Modified(inner, select, absolute, negate, invert) if self.read or not (absolute or negate or invert):
+                part = self._value(inner, (U64 if select in ("lo", "hi") else U32) if select else type)
+                return Shape("modified", type, (select, absolute, negate, invert), parts=(part,))
+            case _ if self.written:
+                raise UnsupportedError(f"{format_operand(operand)} cannot hold a result")
+            case Immediate() | FloatBits():
+                return Shape("immediate", type, slot=self._slot(_encode(operand, type), max(type.size, 4)))
+            case Constant():
+                return Shape("immediate", type, slot=self._slot(operand, max(type.size, 1)))
+            case Special(name) if name in SPECIAL_REGISTERS:
+                return Shape("special", type, name)
+            case Special(name):
+                raise UnsupportedError(f"unknown register {name}")
+            case Symbol():
+                return self._value(self.resolve(operand, "value"), type)
+            case Address():
+                return self._sum(operand, type, "value")
+        raise UnsupportedError(f"{format_operand(operand)} is not a value of type {type}")
+
+    def _sum(self, address: Address, type: Type, use: str) -> Shape:
+        offset, terms = address.offset, []
+        pending = list(address.terms)
+        while pending:
+            match term := pending.pop(0):
+                case Symbol():
+                    pending.append(self.resolve(term, use))
+                case Address():
+                    offset += term.offset
+                    pending += term.terms
+                case Immediate(int(value)):
+                    offset += value
+                case _:
+                    terms.append(self._value(term, type.unsigned))
+        return Shape("sum", type, parts=(*terms, self._value(Immediate(offset), type.unsigned)))
+
+
+def _positions(instruction: Instruction) -> list[Operand]:
+    return [
+        position
+        for operand in instruction.operands
+        for position in (operand, *(operand.extra if isinstance(operand, Address) else ()))
+    ]
+
+
+def _without_once(modifiers: tuple[str, ...]) -> tuple[str, ...]:
+    """A last modifier `.once` runs any instruction in the first lane only, as the uniform datapath does."""
+    return modifiers[:-1] if modifiers[-1:] == ("once",) else modifiers
+
+
+def bind(instruction: Instruction, resolve: Resolver) -> tuple[Form, list[Slot]]:
+    positions = _positions(instruction)
+    definition, modifiers = find_definition(instruction.opcode, _without_once(instruction.modifiers), len(positions))
+    rules = definition.operands
+    spare = len(positions) - sum(not (rule.optional or rule.paired) for rule in rules)
+    binder = _Binder(definition, modifiers, resolve)
+    shapes: list[Shape | None] = []
+    operand: Operand | None
+    second: Operand | None = None
+    for index, rule in enumerate(rules):
+        if rule.paired:
+            operand, second = second, None
+        elif rule.optional and not spare:
+            operand = None
+        else:
+            operand, spare = positions.pop(0), spare - rule.optional
+            if isinstance(operand, Pair) and index + 1 < len(rules) and rules[index + 1].paired:
+                second, operand = operand.second, operand.first
+        shapes.append(None if operand is None else binder.operand(rule, operand))
+    return Form(definition, instruction.modifiers, tuple(shapes), binder.slot_count, modifiers), binder.slots

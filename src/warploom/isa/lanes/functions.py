@@ -1,0 +1,118 @@
+"""Functions of lane values, within each lane and across the warp."""
+
+from functools import cache
+
+from llvmlite import ir
+
+from warploom.isa.lanes.function import builder, declare, emission
+from warploom.isa.lanes.types import F32, PRED, U32, Type
+from warploom.isa.lanes.values import Lanes, Operand, constant, matched, shaped, suffix, where
+from warploom.isa.state.records import WARP_SIZE
+from warploom.native import host
+
+_DEFINED_AT_ZERO = ir.IntType(1)(0)
+
+
+def intrinsic(name: str, *operands: Operand, result: Type | None = None, flags: tuple[ir.Value, ...] = ()) -> Lanes:
+    """`llvm.<name>` of operands of one type, such as "fma", "sqrt", "floor", "bitreverse" or "sadd.sat"."""
+    values = matched(*operands)
+    arguments = [*(each.value for each in values), *flags]
+    type = result or values[0].type
+    function = declare(
+        f"llvm.{name}.{suffix(arguments[0].type)}",
+        shaped(type.llvm, values[0].width),
+        [each.type for each in arguments],
+    )
+    return Lanes(builder().call(function, arguments), type)
+
+
+def with_one_nan(value: Lanes, is_nan: Lanes, nan: int) -> Lanes:
+    """Replaces every NaN by the one with those bits."""
+    current, type = emission(), value.type.unsigned
+    if (nan, type) not in current.notes:  # hidden from LLVM, to which one NaN is as good as another
+        signature, bits = ir.FunctionType(type.llvm, [type.llvm]), constant(nan, type).value
+        current.notes[nan, type] = current.entry.asm(signature, "", "=r,0", [bits], side_effect=False)
+    exact = where(is_nan, Lanes(current.notes[nan, type], type), value.unsigned)
+    current.notes[exact.value] = value.value
+    return exact.as_type(value.type)
+
+
+def with_any_nan(value: Lanes) -> Lanes:
+    """What an f32 was before `with_one_nan`, if that made it."""
+    source = value.value
+    while isinstance(source, ir.CastInstr) and source.opname == "bitcast":
+        (source,) = source.operands
+    before = emission().notes.get(source) if isinstance(source, ir.SelectInstr) else None
+    is_single = before is not None and before.type == shaped(F32.llvm, value.width)
+    return Lanes(before, F32).as_type(value.type) if is_single else value
+
+
+def minimum(a: Operand, b: Operand) -> Lanes:
+    """`b` unless `a` is less."""
+    a, b = matched(a, b)
+    return where(a < b, a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Lanes:
+    """`b` unless `a` is greater."""
+    a, b = matched(a, b)
+    return where(a > b, a, b)
+
+
+def clamp(value: Lanes, lowest: Operand, highest: Operand) -> Lanes:
+    """NaN gives `lowest`."""
+    return minimum(maximum(value, lowest), highest)
+
+
+def is_nan(value: Lanes) -> Lanes:
+    return value != value
+
+
+def count_bits(value: Lanes) -> Lanes:
+    return intrinsic("ctpop", value)
+
+
+def leading_zeros(value: Lanes) -> Lanes:
+    return intrinsic("ctlz", value, flags=(_DEFINED_AT_ZERO,))
+
+
+def trailing_zeros(value: Lanes) -> Lanes:
+    return intrinsic("cttz", value, flags=(_DEFINED_AT_ZERO,))
+
+
+@cache
+def lane_numbers() -> Lanes:
+    return constant(range(WARP_SIZE), U32)
+
+
+def ballot(predicate: Lanes) -> Lanes:
+    """One u32, with a bit for each lane."""
+    return predicate.spread().as_type(U32)
+
+
+def lanes_in(mask: Lanes) -> Lanes:
+    """The inverse of `ballot`."""
+    if host.has_masks() or mask.type.bits != WARP_SIZE:
+        return mask.as_type(PRED)
+    return mask.unsigned & constant([1 << lane for lane in range(WARP_SIZE)], U32) != 0  # LLVM would go bit by bit
+
+
+def all_zero(value: Lanes, mask: Lanes) -> Lanes:
+    """Whether an integer is zero in each lane of a mask."""
+    return ~ballot(value == 0) & mask == 0
+
+
+def reduce(operation: str, value: Lanes) -> Lanes:
+    """One value from all lanes. The operation is "add", "and", "or", "xor", "min" or "max"."""
+    if operation in ("min", "max"):
+        operation = ("s" if value.type.is_signed else "u") + operation
+    function = declare(
+        f"llvm.vector.reduce.{operation}.{suffix(value.value.type)}", value.type.llvm, [value.value.type]
+    )
+    return Lanes(builder().call(function, [value.value]), value.type)
+
+
+def permute(words: Lanes, source_lanes: Lanes) -> Lanes:
+    """For each lane, the 32-bit value of lane `source_lanes % 32`."""
+    picked = host.permute_words(builder(), words.unsigned.spread().value, source_lanes.spread().value)
+    return Lanes(picked, U32).as_type(words.type)

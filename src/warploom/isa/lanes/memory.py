@@ -1,0 +1,152 @@
+"""The host's memory, from emitted code. An address is a u64, and nothing here checks it."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+
+from warploom.isa.lanes.control import Variable, loop_while
+from warploom.isa.lanes.function import WORD, builder, declare, emission
+from warploom.isa.lanes.types import PRED, TYPES, U64, Type
+from warploom.isa.lanes.values import Lanes, constant, shaped, suffix, where
+from warploom.native.records import ArrayShape, Record, RecordShape, Scalar, Shape, in_place, layout, size_and_alignment
+
+_I32 = ir.IntType(32)
+_BYTES = ir.IntType(8).as_pointer()
+
+
+def _pointer(address: Lanes, to: ir.Type) -> ir.Value:
+    return builder().inttoptr(address.value, shaped(to.as_pointer(), address.width))
+
+
+def _masked(name: str, result: ir.Type, data: ir.Type, pointer: ir.Value, *arguments: ir.Value) -> ir.Value:
+    pointers = f"v{pointer.type.count}p0" if isinstance(pointer.type, ir.VectorType) else "p0"
+    function = declare(f"llvm.masked.{name}.{suffix(data)}.{pointers}", result, [each.type for each in arguments])
+    return builder().call(function, arguments)
+
+
+def load(address: Lanes, type: Type, width: int = 0) -> Lanes:
+    """One value, or `width` of them in a row."""
+    return Lanes(builder().load(_pointer(address, shaped(type.llvm, width)), align=1), type)
+
+
+def store(address: Lanes, value: Lanes, only: Lanes | None = None) -> None:
+    """Stores the lanes in a row. Where `only` is false, memory is not touched."""
+    pointer = _pointer(address, value.value.type)
+    if only is None:
+        builder().store(value.value, pointer, align=1)
+    else:
+        _masked("store", ir.VoidType(), value.value.type, pointer, value.value, pointer, _I32(1), only.value)
+
+
+def blend_into(address: Lanes, value: Lanes, only: Lanes) -> None:
+    """Like a masked `store`, for memory that no other thread uses."""
+    store(address, where(only, value, load(address, value.type, only.width)))
+
+
+def gather(addresses: Lanes, type: Type, only: Lanes | None = None) -> Lanes:
+    """Each lane reads its own address. Where `only` is false, it reads nothing and gets zero."""
+    pointers, data = _pointer(addresses, type.llvm), shaped(type.llvm, addresses.width)
+    mask = constant(1, PRED).spread(addresses.width) if only is None else only
+    return Lanes(_masked("gather", data, data, pointers, pointers, _I32(1), mask.value, data(None)), type)
+
+
+def look_up(table: Lanes, indices: Lanes, type: Type) -> Lanes:
+    """Each lane's element of an array. On a host without a fast gather, indices are best read back from memory."""
+    row, found = on_stack(indices), constant(0, type).spread(indices.width)
+    for lane in range(indices.width):
+        index = load(row + lane * indices.type.size, indices.type)
+        found = found.with_lane(lane, load(table + index.to(U64) * type.size, type))
+    return found
+
+
+def update_atomically(address: Lanes, type: Type, update: Callable[[Lanes], Lanes]) -> Lanes:
+    """Replaces one value by `update` of it, atomically among host threads, and returns the old one."""
+    bits = type.unsigned
+    old, done = Variable(load(address, bits)), Variable(constant(0, PRED))
+    with loop_while(lambda: ~done.value):
+        new = update(old.value.as_type(type)).as_type(bits)
+        outcome = builder().cmpxchg(_pointer(address, bits.llvm), old.value.value, new.value, "seq_cst")
+        old.value = Lanes(builder().extract_value(outcome, 0), bits)
+        done.value = Lanes(builder().extract_value(outcome, 1), PRED)
+    return old.value.as_type(type)
+
+
+def fence() -> None:
+    builder().fence("seq_cst")
+
+
+def copy_bytes(target: Lanes, source: Lanes, size: Lanes) -> None:
+    move = builder().module.declare_intrinsic("llvm.memmove", [_BYTES, _BYTES, WORD])
+    pointers = (builder().inttoptr(address.value, _BYTES) for address in (target, source))
+    builder().call(move, [*pointers, size.to(U64).value, ir.IntType(1)(0)])
+
+
+def stack_bytes(size: int) -> Lanes:
+    """Scratch memory on a cache line, until the function returns."""
+    slot = emission().entry.alloca(ir.ArrayType(ir.IntType(8), size))
+    slot.align = 64
+    return Lanes(builder().ptrtoint(slot, WORD), U64)
+
+
+def on_stack(value: Lanes) -> Lanes:
+    """The address of a copy."""
+    address = stack_bytes(value.type.size * (value.width or 1))
+    store(address, value)
+    return address
+
+
+def constant_bytes(content: bytes) -> Lanes:
+    """The address of a read-only table."""
+    module, type = builder().module, ir.ArrayType(ir.IntType(8), len(content))
+    table = ir.GlobalVariable(module, type, module.get_unique_name("table"))
+    table.initializer, table.global_constant, table.linkage, table.align = type(bytearray(content)), True, "private", 64
+    return Lanes(builder().ptrtoint(table, WORD), U64)
+
+
+class View:
+    """A record or an array in emitted code. Integers read as unsigned, at their stored size."""
+
+    address: Lanes
+    _shape: Any
+
+    def __init__(self, shape: type[Record] | RecordShape | ArrayShape, address: Lanes) -> None:
+        vars(self).update(_shape=RecordShape(shape, True) if isinstance(shape, type) else shape, address=address)
+
+    def _field(self, name: str) -> tuple[Lanes, Shape]:
+        offset, shape = layout(self._shape.record).fields[name]
+        return self.address + offset, shape
+
+    def _item(self, index: Lanes | int) -> tuple[Lanes, Shape]:
+        position = index if isinstance(index, int) else index.to(U64)
+        return self.address + position * size_and_alignment(self._shape.element)[0], self._shape.element
+
+    def __getattr__(self, name: str) -> Any:
+        return _read(*self._field(name))
+
+    def __setattr__(self, name: str, value: Lanes | int) -> None:
+        _write(*self._field(name), value)
+
+    def __getitem__(self, index: Lanes | int) -> Any:
+        return _read(*self._item(index))
+
+    def __setitem__(self, index: Lanes | int, value: Lanes | int) -> None:
+        _write(*self._item(index), value)
+
+
+def _stored_type(shape: Shape) -> Type:
+    return TYPES[f"u{8 * ctypes.sizeof(shape.ctype)}"] if isinstance(shape, Scalar) else U64
+
+
+def _read(address: Lanes, shape: Shape) -> Lanes | View:
+    if isinstance(shape, Scalar):
+        return load(address, _stored_type(shape))
+    return View(shape, address if in_place(shape) else load(address, U64))
+
+
+def _write(address: Lanes, shape: Shape, value: Lanes | int) -> None:
+    type = _stored_type(shape)
+    store(address, value.to(type) if isinstance(value, Lanes) else constant(value, type))

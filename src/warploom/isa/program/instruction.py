@@ -1,0 +1,54 @@
+"""One instruction, with what the compiler said about it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warploom.isa.program.operands import Operand
+
+
+class SourceLine(NamedTuple):
+    """A place in the user's CUDA source, known when it was built with -lineinfo or -G."""
+
+    file: str
+    line: int
+
+    @property
+    def in_toolkit_header(self) -> bool:
+        """Users look for their own call of atomicAdd, and not for its line in NVIDIA's header."""
+        path = self.file.replace("//", "/")
+        return "/bin/../" in path or "/include/cccl/" in path  # nvcc reaches its other headers from its own folder
+
+
+class Schedule(NamedTuple):
+    """The scheduling bits of a machine instruction."""
+
+    mnemonic: str  # as NVIDIA spells it, such as "IMAD.MOV.U32": it decides the pipe
+    stall_cycles: int
+    yields: bool
+    write_barrier: int | None
+    read_barrier: int | None
+    wait_mask: int
+    reuse_mask: int
+
+
+@dataclass(slots=True)
+class Instruction:
+    """`@guard opcode.modifiers operands;` with results first, as in PTX."""
+
+    opcode: str  # up to the first dot: "ld"
+    modifiers: tuple[str, ...]  # the rest, without dots: ("global", "L1::evict_last", "v4", "f32")
+    operands: tuple[Operand, ...]
+    guard: Operand | None = None  # a predicate register, inverted by `Modified`, or an `Immediate`
+    line: int = 0  # in the PTX or PTXPlus text; for lifted code, the byte offset in its function
+    source: SourceLine | None = None
+    schedule: Schedule | None = None
+    implicit: bool = False  # added by lowering: it is not counted, and takes no issue slot
+
+    @property
+    def mnemonic(self) -> str:
+        """Empty in PTX."""
+        return self.schedule.mnemonic if self.schedule else ""
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))

@@ -1,0 +1,85 @@
+"""What the text says about instructions beside their meaning: source lines, schedules and pragmas."""
+
+from warploom.isa.program.instruction import Schedule, SourceLine
+from warploom.isa.ptx.constants import read_count, read_offset
+from warploom.isa.ptx.tokens import Tokens
+
+_BARRIERS = 6
+_REUSE_SLOTS = 4
+_MAX_STALL_CYCLES = 15
+
+
+class SourceLines:
+    """Follows the `.loc` directives of one function."""
+
+    def __init__(self, tokens: Tokens, files: dict[int, str]) -> None:
+        self.current: SourceLine | None = None
+        self._tokens = tokens
+        self._files = files
+        self._shown_as: dict[tuple[int, int, int], SourceLine | None] = {}
+
+    def read_directive(self) -> None:
+        tokens = self._tokens
+        tokens.expect(".loc")
+        place = self._read_place()
+        self.current = self._source_line(place)
+        if tokens.accept(","):
+            tokens.expect("function_name")
+            tokens.take() if tokens.peek() == ".debug_str" else tokens.name("a label")
+            read_offset(tokens)
+            tokens.expect(",")
+            tokens.expect("inlined_at")
+            caller = self._read_place()
+            if self.current is None or self.current.in_toolkit_header:
+                self.current = self._shown_as.get(caller) or self._source_line(caller)
+        self._shown_as[place] = self.current
+
+    def _read_place(self) -> tuple[int, int, int]:
+        tokens = self._tokens
+        return read_count(tokens, "a file number"), read_count(tokens, "a line"), read_count(tokens, "a column")
+
+    def _source_line(self, place: tuple[int, int, int]) -> SourceLine | None:
+        file, line, _ = place
+        return SourceLine(self._files[file], line) if line and file in self._files else None
+
+
+def skip_pragma(tokens: Tokens) -> None:
+    tokens.expect(".pragma")
+    tokens.until(";", tokens.string)
+
+
+def read_schedule(tokens: Tokens) -> Schedule:
+    """`[FFMA stall=4 yield write=1 read=2 wait=0,3 reuse=0]`, of which only the mnemonic is required."""
+
+    def number(what: str, below: int) -> int:
+        return read_count(tokens, f"{what} from 0 to {below - 1}", below)
+
+    def mask(what: str, below: int) -> int:
+        return sum({1 << bit for bit in tokens.separated(lambda: number(what, below))})
+
+    def field(name: str) -> bool:
+        if found := tokens.accept(name):
+            tokens.expect("=")
+        return found
+
+    tokens.expect("[")
+    if not tokens.peek()[:1].isupper() and tokens.peek()[:1] != '"':
+        raise tokens.expected("a mnemonic such as FFMA")
+    mnemonic = tokens.string() if tokens.peek()[0] == '"' else tokens.take()
+    stall_cycles, yields, write_barrier, read_barrier, wait_mask, reuse_mask = 0, False, None, None, 0, 0
+    while not tokens.accept("]"):
+        if field("stall"):
+            stall_cycles = number("a number of cycles", _MAX_STALL_CYCLES + 1)
+        elif tokens.accept("yield"):
+            yields = True
+        elif field("write"):
+            write_barrier = number("a barrier", _BARRIERS)
+        elif field("read"):
+            read_barrier = number("a barrier", _BARRIERS)
+        elif field("wait"):
+            wait_mask = mask("a barrier", _BARRIERS)
+        elif field("reuse"):
+            reuse_mask = mask("an operand slot", _REUSE_SLOTS)
+        else:
+            raise tokens.expected("stall=, yield, write=, read=, wait=, reuse= or ']'")
+    return Schedule(mnemonic, stall_cycles, yields, write_barrier, read_barrier, wait_mask, reuse_mask)

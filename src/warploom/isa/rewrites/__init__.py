@@ -1,0 +1,1 @@
+"""What ptxas makes of single PTX instructions, where that decides their meaning."""

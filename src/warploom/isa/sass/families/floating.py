@@ -1,0 +1,85 @@
+"""Single- and double-precision arithmetic, and the special function unit."""
+
+from warploom.isa.program.operands import Immediate
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.sass.families.shapes import FLOAT_COMPARISONS, combination, extreme, set_predicates
+from warploom.isa.sass.operands import UnknownForm
+
+OPERATIONS = {"ADD": ("add", 2), "MUL": ("mul", 2), "FMA": ("fma", 3)}
+SCALE_EXPONENTS = {"D8": -3, "D4": -2, "D2": -1, "M2": 1, "M4": 2, "M8": 3}
+SPECIAL_FUNCTIONS = {
+    "RCP": "rcp.approx.ftz.f32",
+    "RSQ": "rsqrt.approx.ftz.f32",
+    "SQRT": "sqrt.approx.ftz.f32",
+    "EX2": "ex2.approx.ftz.f32",
+    "LG2": "lg2.approx.ftz.f32",
+    "TANH": "tanh.approx.f32",
+    "SIN": "sin.approx.turns.f32",
+    "COS": "cos.approx.turns.f32",
+    "RCP64H": "rcp.approx.high.b32",
+    "RSQ64H": "rsqrt.approx.high.b32",
+}
+
+
+@lifts("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA")
+def arithmetic(op: Decoding) -> Lifted:
+    operation, count = OPERATIONS[op.opcode[1:]]
+    bits = 64 if op.opcode[0] == "D" else 32
+    modifiers = f"{op.rounding()}.{op.flag('FTZ')}.{op.flag('SAT')}.f{bits}"
+    operands = op.result(bits), *(op.floating(bits) for _ in range(count))
+    if op.opcode == "FMUL" and (exponent := op.choice(SCALE_EXPONENTS, 0)):
+        return f"mul.scaled.{modifiers}", *operands, Immediate(2.0**exponent)
+    return f"{operation}.{modifiers}", *operands
+
+
+@lifts("FSETP", "DSETP")
+def compare(op: Decoding) -> Lifted:
+    bits = 64 if op.opcode == "DSETP" else 32
+    comparison, kind = op.word(*FLOAT_COMPARISONS, "MIN", "MAX"), f"{op.flag('FTZ')}.f{bits}"
+    p, q, a, b = op.result(), op.result(), op.floating(bits), op.floating(bits)
+    if comparison in ("min", "max"):
+        op.require("AND")
+        op.expect("PT")
+        return f"setp.{comparison}.{kind}", p, q, a, b
+    return set_predicates(op, comparison, kind, p, q, a, b)
+
+
+@lifts("FSET")
+def compare_to_float(op: Decoding) -> Lifted:
+    op.require("BF")
+    d, a, b = op.result(), op.floating(), op.floating()
+    operation, rest = combination(op)
+    return f"set.{op.word(*FLOAT_COMPARISONS)}.{operation}.{op.flag('FTZ')}.f32.f32", d, a, b, *rest
+
+
+@lifts("FSEL")
+def select(op: Decoding) -> Lifted:
+    return "selp.f32", op.result(), op.floating(), op.floating(), op.predicate()
+
+
+def extreme_modifiers(op: Decoding) -> str:
+    """PTX's .xorsign.abs takes the magnitudes itself, and needs the signs that the machine's |a| would drop."""
+    if signs := op.flag("XORSIGN", "xorsign.abs"):
+        if any("R" in text and "|" not in text and "RZ" not in text for text in op.operands[1:]):
+            raise UnknownForm("form of .XORSIGN without magnitudes")
+        op.operands = [text.replace("|", "") for text in op.operands]
+    return f"{op.flag('FTZ')}.{op.flag('NAN', 'NaN')}.{signs}"
+
+
+@lifts("FMNMX")
+def minimum_or_maximum(op: Decoding) -> Lifted:
+    return extreme(op, f"{extreme_modifiers(op)}.f32", op.result(), op.floating(), op.floating())
+
+
+@lifts("FCHK")
+def check_division(op: Decoding) -> Lifted:
+    return "fchk.f32", op.result(), op.floating(), op.floating()
+
+
+@lifts("MUFU")
+def special_function(op: Decoding) -> Lifted:
+    if kind := op.word("F16", "BF16", default=""):
+        function = op.word("EX2", "TANH")
+        flush = "ftz" if (function, kind) == ("ex2", "bf16") else ""
+        return f"{function}.approx.{flush}.{kind}", op.result(), op.floating(16)
+    return op.choice(SPECIAL_FUNCTIONS), op.result(), op.floating()

@@ -1,0 +1,132 @@
+"""Loads, stores, atomics and fences."""
+
+import re
+
+from warploom.isa.program.operands import Constant, Immediate, Operand, Sink
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.sass.families.addresses import address, constant_address
+from warploom.isa.sass.operands import is_predicate
+
+SPACES = {"G": "global", "S": "shared", "L": "local", "": ""}
+SCOPES = {"CTA": "cta", "SM": "cta", "GPU": "gpu", "SYS": "sys"}
+CACHE_HINTS = ("EF", "EL", "EU", "LU", "NA", "EN", "LTC64B", "LTC128B", "LTC256B", "U", "PRIVATE")
+# For each size: the PTX type, and the registers that it fills.
+SIZES = {
+    "U8": ("u8", 1),
+    "S8": ("s8", 1),
+    "U16": ("u16", 1),
+    "S16": ("s16", 1),
+    "64": ("v2.b32", 2),
+    "128": ("v4.b32", 4),
+}
+WORD = ("b32", 1)
+BIT_OPERATIONS = ("and", "or", "xor", "exch", "cas")
+ATOMIC_OPERATIONS = ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS")
+ATOMIC_TYPES = ("S32", "64", "S64", "128", "F32", "F64", "F32x2", "F32x4")
+HALF_VECTORS = tuple(f"{kind}x{count}" for kind in ("F16", "BF16") for count in (2, 4, 8))
+
+
+def space_and_address_bits(op: Decoding, stem: str) -> tuple[str, int]:
+    is_global_reduction = op.opcode == "RED" and not op.function.architecture.has_generic_reductions
+    space = SPACES["G" if is_global_reduction else op.opcode.removeprefix(stem)]
+    if space in ("shared", "local"):
+        return space, 32
+    op.require("E")
+    return "" if op.opcode == "RED" else space, 64
+
+
+def ordering(op: Decoding) -> str:
+    """Before sm_80 even a weak access names a scope, which means nothing."""
+    scope = op.choice(SCOPES, "")
+    return f"relaxed.{scope}" if op.flag("STRONG") or op.flag("MMIO") else ""
+
+
+def data(op: Decoding, count: int) -> Operand:
+    return op.integer() if count == 1 else op.sources(count)
+
+
+@lifts("LD", "LDG", "LDS", "LDL")
+def load(op: Decoding) -> Lifted:
+    op.hints(*CACHE_HINTS)
+    space, bits = space_and_address_bits(op, "LD")
+    kind, count = op.choice(SIZES, WORD)
+    name = f"ld.{ordering(op)}.{space}.{op.flag('CONSTANT', 'nc')}"
+    d, place = op.result() if count == 1 else op.results(count), address(op, bits)
+    if is_predicate(op.peek()):
+        return f"{name}.zfill.{kind}", d, place, op.predicate()
+    return f"{name}.{kind}", d, place
+
+
+@lifts("ST", "STG", "STS", "STL")
+def store(op: Decoding) -> Lifted:
+    op.hints(*CACHE_HINTS)
+    space, bits = space_and_address_bits(op, "ST")
+    kind, count = op.choice(SIZES, WORD)
+    return f"st.{ordering(op)}.{space}.{kind}", address(op, bits), data(op, count)
+
+
+@lifts("LDC", "ULDC")
+def load_constant(op: Decoding) -> Lifted:
+    kind, count = op.choice(SIZES, WORD)
+    kind = "b64" if count == 2 else kind
+    d, (bank, place) = op.result(32 * count), constant_address(op)
+    if place.terms:
+        return f"ldc.{kind}", d, Immediate(bank), place
+    return f"mov.{kind}", d, Constant(bank, place.offset)
+
+
+def atomic_type(op: Decoding, operation: str) -> tuple[str, int, int]:
+    """The PTX spelling of the type, the number of elements, and the bits of each."""
+    kind = op.word(*ATOMIC_TYPES, *HALF_VECTORS, "32", default="32")
+    if "f" not in kind:
+        letter = "b" if operation in BIT_OPERATIONS else "s" if kind[0] == "s" else "u"
+        return f"{letter}{kind.lstrip('s')}", 1, int(kind.lstrip("s"))
+    op.require("RN", *(("FTZ",) if kind.startswith("f32") else ()))
+    element, _, count = kind.partition("x")
+    if element == "f64":
+        return element, 1, 64
+    words = int(count or 1) if element == "f32" else int(count) // 2
+    vector = f"v{words}" if words > 1 else ""
+    return f"{vector}.f32" if element == "f32" else f"noftz.{vector}.{element}x2", words, 32
+
+
+@lifts("ATOM", "ATOMG", "ATOMS", "RED", "REDG")
+def atomic(op: Decoding) -> Lifted:
+    op.hints(*CACHE_HINTS)
+    stem = re.sub("[GS]$", "", op.opcode)
+    space, address_bits = space_and_address_bits(op, stem)
+    if op.flag("POPC"):  # adds one for each active lane
+        op.require("INC", "32")
+        op.expect("RZ")
+        return "red.shared.add.u32", address(op, 32), Immediate(1)
+    if op.flag("ARRIVE"):
+        op.require("64")
+        return "mbarrier.arrive.sm_80.shared.b64", op.result(64), address(op, 32)
+    reports_success = op.flag("CAST") and op.word("SPIN")
+    operation = "cas" if reports_success else op.word(*ATOMIC_OPERATIONS)
+    kind, count, bits = atomic_type(op, operation)
+    name = f"{stem.lower()}.{ordering(op)}.{space}.{operation}.{reports_success}.{kind}"
+    results: tuple[Operand, ...] = ()
+    if stem == "ATOM":
+        done = op.optional_predicate_result()
+        old = op.result(bits) if count == 1 else op.results(count)
+        results = (old,)
+        if done != Sink():
+            name, results = f"{name}.if_global", (old, done)
+    place = address(op, address_bits)
+    values = [op.integer(bits) if count == 1 else op.sources(count) for _ in range(1 + (operation == "cas"))]
+    return name, *results, place, *values
+
+
+@lifts("QSPC")
+def query_space(op: Decoding) -> Lifted:
+    op.require("E")
+    space = op.choice({"G": "global", "S": "shared", "L": "local", "D": "shared::cluster"})
+    p = op.result()
+    op.expect("RZ")
+    return f"isspacep.{space}", p, address(op, 64)
+
+
+@lifts("MEMBAR")
+def fence(op: Decoding) -> Lifted:
+    return (f"fence.{op.choice({'SC': 'sc', 'ALL': 'acq_rel'}, 'acq_rel')}.{op.choice({**SCOPES, 'VC': 'sys'})}",)

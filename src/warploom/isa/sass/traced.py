@@ -1,0 +1,128 @@
+"""Turns a traced machine instruction into PTXPlus that has its registers and its cost, and no meaning."""
+
+import re
+from typing import Any, NamedTuple
+
+from warploom.errors import UnsupportedError
+from warploom.isa.definitions import instruction
+from warploom.isa.program.instruction import Instruction, Schedule
+from warploom.isa.program.operands import Address, Immediate, Operand, RegisterFile, Vector, physical_register
+from warploom.isa.traits import Trait
+
+_ZERO_REGISTER = 255
+_OPERANDS = "d:b32[] <- a:b32[]"
+_ACCESS = "traced.space?.type.cg?.cas?.count? d:b32[] <- [address], a:b32[]"
+_CHOICES: dict[str, Any] = {"space": "global shared local", "type": "b8 b16 b32 b64 b128 f32", "count": "x1 x2 x4"}
+_SHAPES = {"884": "m8n8k4", "1684": "m16n8k4", "1688": "m16n8k8", "16816": "m16n8k16", "16832": "m16n8k32"}
+_SHAPES |= {"8816": "m8n8k16", "8832": "m8n8k32", "16864": "m16n8k64"}
+_FACTORS = {"HMMA": "f16", "IMMA": "s8", "DMMA": "f64"}
+_ACCESSES = {
+    "LDG": ("ld", "global"),
+    "LDS": ("ld", "shared"),
+    "LDL": ("ld", "local"),
+    "LD": ("ld", "generic"),
+    "STG": ("st", "global"),
+    "STS": ("st", "shared"),
+    "STL": ("st", "local"),
+    "ST": ("st", "generic"),
+    "ATOMG": ("atom", "global"),
+    "ATOMS": ("atom", "shared"),
+    "ATOM": ("atom", "generic"),
+    "RED": ("red", "global"),
+    "REDG": ("red", "global"),
+    "LDSM": ("ldmatrix", "shared"),
+    "LDGSTS": ("cp", "global"),
+}
+_OTHERS = {"SHFL": "shfl", "MOVM": "shfl", "MATCH": "match", "BAR": "bar"}
+# A trace does not say what these wait for, or touch.
+_REFUSED = re.compile(r"UTMA|UBLK|SYNCS|UCGABAR|.GMMA|BMMA|TEX|TLD|TXD|SULD|SUST|SURED|SUATOM|STSM")
+
+
+@instruction(f"compute.traced {_OPERANDS}")
+@instruction(f"shfl.traced {_OPERANDS}", Trait.SHUFFLE)
+@instruction(f"match.traced {_OPERANDS}", Trait.MATCH)
+@instruction(f"bar.traced {_OPERANDS}", Trait.BLOCK_BARRIER)
+@instruction(f"membar.traced.scope {_OPERANDS}", Trait.FENCE, scope="cta gl")
+@instruction(
+    f"mma.traced.shape.factor {_OPERANDS}",
+    Trait.MATRIX_PRODUCT,
+    shape=" ".join(_SHAPES.values()),
+    factor="f16 tf32 s8 f64",
+)
+@instruction(f"ld.{_ACCESS}", Trait.LOAD, access="load", **_CHOICES)
+@instruction(f"ldmatrix.{_ACCESS}", Trait.MATRIX_ROWS, access="load", **_CHOICES)
+@instruction(f"cp.{_ACCESS}", Trait.COPY, Trait.ASYNC, access="load", **_CHOICES)
+@instruction(f"st.{_ACCESS}", Trait.STORE, access="store", **_CHOICES)
+@instruction(f"atom.{_ACCESS}", Trait.ATOMIC, Trait.FETCHES_OLD, access="atomic", **_CHOICES)
+@instruction(f"red.{_ACCESS}", Trait.ATOMIC, access="atomic", **_CHOICES)
+def traced() -> None:
+    raise UnsupportedError("it can only be played from a trace")
+
+
+class Traced(NamedTuple):
+    """What is the same in every execution of an instruction."""
+
+    offset: int
+    mnemonic: str
+    results: tuple[str, ...]
+    sources: tuple[str, ...]
+    allowed_groups: int  # of a DEPBAR
+
+    @property
+    def opcode(self) -> str:
+        return self.mnemonic.partition(".")[0]
+
+    @property
+    def space(self) -> str | None:
+        return _ACCESSES[self.opcode][1] if self.opcode in _ACCESSES else None
+
+    @property
+    def is_barrier(self) -> bool:
+        return self.opcode == "BAR" and ".ARV" not in self.mnemonic
+
+
+def allowed_groups(mnemonic: str, operands: list[str]) -> int:
+    """A trace ends a DEPBAR's line with how many groups of copies may stay open."""
+    return int(operands[-1]) if mnemonic.startswith("DEPBAR") and operands else 0
+
+
+def _registers(names: tuple[str, ...], rows: int = 1) -> Vector:
+    """A trace names only the first row of a wide register, and no predicate."""
+    numbers = (int(name[1:]) for name in names if name[1:].isdecimal())
+    each = (first + row for first in numbers for row in range(rows) if first + row < _ZERO_REGISTER)
+    return Vector(tuple(physical_register(RegisterFile.DATA, number) for number in each))
+
+
+def _access(traced: Traced, words: list[str]) -> tuple[list[str], int]:
+    """Its name, and how many rows it loads."""
+    opcode, space = _ACCESSES[traced.opcode]
+    sizes = (int(found[1]) for word in words if (found := re.fullmatch(r"[USF]?(8|16|32|64|128)", word)))
+    bits, name = next(sizes, 32), [opcode, "traced", *[space] * (space != "generic")]
+    if opcode == "ldmatrix":
+        count = int(words[-1]) if words[-1] in ("2", "4") else 1
+        return [*name, "b128", f"x{count}"], count
+    past_l1 = "BYPASS" in words or ("STRONG" in words and not {"GPU", "SYS"}.isdisjoint(words))
+    flags = ["cg"] * past_l1 + ["cas"] * any(word.startswith("CAS") for word in words)
+    return [*name, "f32" if "F32" in words else f"b{bits}", *flags], max(bits // 32, 1)
+
+
+def as_instruction(traced: Traced) -> Instruction:
+    opcode, *words = traced.mnemonic.split(".")
+    shape = next((_SHAPES[word] for word in words if word in _SHAPES), None)
+    if _REFUSED.match(opcode) or (opcode in _FACTORS and not shape):
+        raise UnsupportedError(f"{traced.mnemonic} cannot be timed from a trace; run the program itself")
+    name, rows = [_OTHERS.get(opcode, "compute"), "traced"], 1
+    if traced.space:
+        name, rows = _access(traced, words)
+    elif opcode in _FACTORS and shape:
+        name = ["mma", "traced", shape, "tf32" if "TF32" in words else _FACTORS[opcode]]
+    elif opcode == "MEMBAR":
+        name = ["membar", "traced", "cta" if {"GPU", "SYS", "GL"}.isdisjoint(words) else "gl"]
+    operands: tuple[Operand, ...]
+    operands = _registers(traced.results, rows), *[Address(())] * bool(traced.space), _registers(traced.sources)
+    if opcode == "LDGDEPBAR":
+        name, operands = ["cp", "async", "commit_group"], ()
+    elif opcode == "DEPBAR":
+        name, operands = ["cp", "async", "wait_group"], (Immediate(traced.allowed_groups),)
+    schedule = Schedule(traced.mnemonic, 1, False, None, None, 0, 0)
+    return Instruction(name[0], tuple(name[1:]), operands, line=traced.offset, schedule=schedule)

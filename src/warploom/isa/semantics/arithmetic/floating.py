@@ -1,0 +1,70 @@
+"""Correctly rounded f32 and f64 arithmetic."""
+
+from warploom.isa.definitions import instruction
+from warploom.isa.lanes.rounding import rounded
+from warploom.isa.lanes.types import FLOATS, Type
+from warploom.isa.lanes.values import Lanes, constant
+from warploom.isa.semantics.arithmetic.formats import (
+    encoding,
+    flushed,
+    in_unit_interval,
+    magnitude,
+    with_hardware_nan,
+    zero_where,
+)
+
+ROUNDINGS = "rn rz rm rp"
+# Which sources scale the result, and the order in which their NaNs take precedence.
+_SCALING = {"fmul": (0,), "fdiv": (0,), "fma": (0, 2)}
+_NAN_ORDER = {"fadd": (1, 0), "fsub": (1, 0), "fmul": (1, 0), "fdiv": (0, 1), "fma": (1, 2, 0), "sqrt": (0,)}
+
+
+def evaluate(operation: str, sources: list[Lanes], rounding: str | None, ftz: bool, sat: bool = False) -> Lanes:
+    sources = [flushed(source, ftz) for source in sources]
+    result = rounded(operation, rounding, *sources)
+    if ftz and operation in _SCALING:
+        # The hardware rounds as if exponents had no lower limit, and then flushes. Twice the result rounds that way.
+        doubled = [each + each if index in _SCALING[operation] else each for index, each in enumerate(sources)]
+        twice = rounded(operation, rounding, *doubled)
+        result = zero_where(magnitude(twice) < 2 * encoding(result.type).smallest_normal, result)
+    else:
+        result = flushed(result, ftz)
+    if sat:
+        return in_unit_interval(result)
+    return with_hardware_nan(result, *(sources[index] for index in _NAN_ORDER[operation]))
+
+
+@instruction("add.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def add(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
+    return evaluate("fadd", [a, b], rounding, ftz, sat)
+
+
+@instruction("sub.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def subtract(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
+    return evaluate("fsub", [a, b], rounding, ftz, sat)
+
+
+@instruction("mul.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def multiply(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
+    return evaluate("fmul", [a, b], rounding, ftz, sat)
+
+
+@instruction("mad.rounding.ftz?.sat?.type d <- a, b, c", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@instruction("fma.rounding.ftz?.sat?.type d <- a, b, c", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes, rounding: str, ftz: bool, sat: bool) -> Lanes:
+    return evaluate("fma", [a, b, c], rounding, ftz, sat)
+
+
+@instruction("div.rounding.ftz?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def divide(a: Lanes, b: Lanes, rounding: str, ftz: bool) -> Lanes:
+    return evaluate("fdiv", [a, b], rounding, ftz)
+
+
+@instruction("rcp.rounding.ftz?.type d <- a", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def reciprocal(a: Lanes, type: Type, rounding: str, ftz: bool) -> Lanes:
+    return divide(constant(1, type).spread(), a, rounding, ftz and type.bits == 32)
+
+
+@instruction("sqrt.rounding.ftz?.type d <- a", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+def square_root(a: Lanes, rounding: str, ftz: bool) -> Lanes:
+    return evaluate("sqrt", [a], rounding, ftz)

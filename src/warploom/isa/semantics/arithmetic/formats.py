@@ -1,0 +1,97 @@
+"""The floating-point encodings, and the rules for special values that several instructions share."""
+
+from typing import NamedTuple
+
+from warploom.isa.lanes.control import Variable, when
+from warploom.isa.lanes.functions import ballot, clamp, with_one_nan
+from warploom.isa.lanes.types import F32, Type
+from warploom.isa.lanes.values import Lanes, constant, where
+
+_FRACTION_BITS = {"e4m3": 3, "e5m2": 2, "f16": 10, "bf16": 7, "f32": 23, "f64": 52}
+
+
+class Encoding(NamedTuple):
+    """A format's sizes, and the bits of its notable values."""
+
+    fraction_bits: int
+    bias: int
+    sign: int
+    smallest_normal: int
+    one: int
+    largest: int
+    infinity: int
+    quiet: int
+    nan: int  # the one that arithmetic gives in every format but f64
+
+
+def encoding(type: Type) -> Encoding:
+    fraction_bits, sign = _FRACTION_BITS[type.name], 1 << type.bits - 1
+    unit = 1 << fraction_bits
+    infinity = sign - 1 if type.name == "e4m3" else sign - unit  # e4m3 has none: its top binade holds numbers
+    bias = sign // unit // 2 - 1
+    return Encoding(fraction_bits, bias, sign, unit, bias * unit, infinity - 1, infinity, unit // 2, sign - 1)
+
+
+def from_bits(bits: int, type: Type) -> Lanes:
+    return constant(bits, type.unsigned).as_type(type)
+
+
+def widened(value: Lanes) -> Lanes:
+    """The same number in a type that has operators."""
+    return value if value.type.is_native_float else value.to(F32)
+
+
+def magnitude(value: Lanes) -> Lanes:
+    """The bits without the sign, which order as the magnitudes do."""
+    return abs(value).unsigned
+
+
+def sign_bit(value: Lanes) -> Lanes:
+    return value.unsigned & encoding(value.type).sign
+
+
+def is_negative(value: Lanes) -> Lanes:
+    return value.signed < 0
+
+
+def not_a_number(value: Lanes) -> Lanes:
+    return value != value if value.type.is_native_float else magnitude(value) > encoding(value.type).infinity
+
+
+def zero_where(condition: Lanes, value: Lanes) -> Lanes:
+    """Keeps the sign."""
+    return where(condition, sign_bit(value).as_type(value.type), value)
+
+
+def flushed(value: Lanes, ftz: bool = True) -> Lanes:
+    """.ftz: a subnormal becomes a zero."""
+    return zero_where(value.unsigned & encoding(value.type).infinity == 0, value) if ftz else value
+
+
+def not_negative(value: Lanes) -> Lanes:
+    """.relu: anything below +0 becomes +0, and NaN stays."""
+    return where(is_negative(value) & ~not_a_number(value), from_bits(0, value.type), value)
+
+
+def in_unit_interval(value: Lanes) -> Lanes:
+    """.sat: clamps to [+0, 1], and NaN becomes +0."""
+    bits = where(not_a_number(value), 0, value.signed)
+    return clamp(bits, 0, encoding(value.type).one).as_type(value.type)
+
+
+def quieted(value: Lanes) -> Lanes:
+    return (value.unsigned | encoding(value.type).quiet).as_type(value.type)
+
+
+def with_hardware_nan(result: Lanes, *sources: Lanes) -> Lanes:
+    """Replaces the host's NaNs. In f64 the first of `sources` that is NaN shows through; other formats have one NaN."""
+    format = encoding(result.type)
+    if result.type.bits < 64:
+        return with_one_nan(result, not_a_number(result), format.nan)
+    answer = Variable(result)
+    with when(ballot(not_a_number(result)) != 0, likely=False):
+        nan = from_bits(format.sign | format.infinity, result.type)
+        for source in reversed(sources):
+            nan = where(not_a_number(source), source, nan)
+        answer.value = where(not_a_number(result), quieted(nan), result)
+    return answer.value

@@ -1,0 +1,90 @@
+"""Loads, stores, fences and cache hints."""
+
+from typing import Any
+
+from warploom.errors import UnsupportedError
+from warploom.isa.definitions import instruction
+from warploom.isa.lanes.memory import fence
+from warploom.isa.lanes.types import Type
+from warploom.isa.lanes.values import Lanes
+from warploom.isa.semantics.movement import MOVABLE, SPACES
+from warploom.isa.traits import Trait
+from warploom.isa.warp.address import Address
+
+SCOPES = "cta cluster gpu sys"
+HINTS = ".l1?.l2?.prefetch?.hint?"
+HINT_CHOICES: dict[str, Any] = {
+    "l1": "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate",
+    "l2": "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged",
+    "prefetch": "L2::64B L2::128B L2::256B",
+    "hint": "L2::cache_hint",
+}
+_ACCESS: dict[str, Any] = {"scope": SCOPES, "vector": "v2 v4", "type": MOVABLE, **HINT_CHOICES}
+_WRITABLE = "global shared shared::cta shared::cluster local"
+
+
+def element_count(vector: str | None) -> int:
+    return int(vector[1:]) if vector else 1
+
+
+@instruction(
+    f"ld.mmio?.order?.scope?.space?.cache?.nc?{HINTS}.vector?.type d:type[] <- [a], policy:b64?",
+    Trait.LOAD,
+    access="load",
+    order="weak volatile relaxed acquire",
+    space=SPACES,
+    cache="ca cg cs lu cv",
+    **_ACCESS,
+)
+@instruction("ldu.space?.vector?.type d:type[] <- [a]", Trait.LOAD, access="load", space="global", **_ACCESS)
+def load(a: Address, type: Type, vector: str | None) -> list[Lanes]:
+    return a.load(type, element_count(vector))
+
+
+@instruction(
+    f"st.mmio?.order?.scope?.space?.cache?{HINTS}.vector?.type <- [a], b:type[], policy:b64?",
+    Trait.STORE,
+    access="store",
+    order="weak volatile relaxed release",
+    space=_WRITABLE,
+    cache="wb cg cs wt",
+    **_ACCESS,
+)
+def store(a: Address, b: list[Lanes], vector: str | None) -> None:
+    if len(b) != element_count(vector):
+        raise UnsupportedError(f"it stores {element_count(vector)} values, not {len(b)}")
+    a.store(b)
+
+
+@instruction("membar.scope", Trait.FENCE, scope="cta gl sys")
+@instruction("fence.order?.scope", Trait.FENCE, order="sc acq_rel acquire release", scope=SCOPES)
+def memory_fence(scope: str) -> None:
+    """The host keeps every other order by itself, and a cluster runs on one host thread."""
+    if scope not in ("cta", "cluster"):
+        fence()
+
+
+_PROXIES = "alias async async::generic tensormap::generic"
+_FENCED: dict[str, Any] = {
+    "order": "acquire release",
+    "scope": SCOPES,
+    "only": "sync_restrict::shared::cta sync_restrict::shared::cluster",
+}
+
+
+@instruction("membar.proxy.kind", Trait.PROXY_FENCE, kind=_PROXIES)
+@instruction(
+    "fence.proxy.kind.space?.order?.only?.scope? <- [a]?, size:u32?",
+    Trait.PROXY_FENCE,
+    kind=_PROXIES,
+    space=SPACES,
+    **_FENCED,
+)
+@instruction("fence.mbarrier_init.order.scope", Trait.PROXY_FENCE, **_FENCED)
+@instruction("fence.order.only.scope", Trait.PROXY_FENCE, **_FENCED)
+@instruction("prefetch.space?.level <- [a]", space=SPACES, level="L1 L2 L2::evict_last L2::evict_normal tensormap")
+@instruction("prefetchu.L1 <- [a]")
+@instruction("applypriority.space?.level <- [a], size:u32", space="global", level="L2::evict_normal")
+@instruction("discard.space?.L2 <- [a], size:u32", space="global")
+def hint() -> None:
+    """Nothing that a program can observe depends on these."""

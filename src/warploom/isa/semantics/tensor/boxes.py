@@ -1,0 +1,140 @@
+"""Walks the box of a tensor that a copy names, in 16-byte pieces, and finds each one in shared and global memory."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_, mul
+from typing import NamedTuple
+
+from warploom.errors import FaultKind
+from warploom.isa.lanes.control import Variable, counted, give, when
+from warploom.isa.lanes.functions import maximum
+from warploom.isa.lanes.memory import View, constant_bytes, load
+from warploom.isa.lanes.types import PRED, S32, S64, U8, U32, U64
+from warploom.isa.lanes.values import Lanes, constant, where
+from warploom.isa.semantics.tensor.swizzle import swizzled
+from warploom.isa.state import tensor_map as fields
+from warploom.isa.state.misuse import MISUSE, Misuse
+from warploom.isa.state.records import Event, Warp
+from warploom.isa.state.tensor_map import ELEMENT_BYTES, PIECE_BYTES, ElementType, Field
+from warploom.isa.state.watching import Notice
+from warploom.isa.warp.address_log import note_span
+from warploom.isa.warp.context import post_event
+from warploom.isa.warp.regions import Region, region_of
+from warploom.isa.warp.watching import announce_span
+
+TILE_ALIGNMENT = 128
+
+
+def read_field(map_host: Lanes, field: Field) -> Lanes:
+    return load(map_host + U32.size * field.word, U32).to(S64) >> field.shift & field.mask
+
+
+class Axis(NamedTuple):
+    """On reaching `end` the walk goes back to `restart`, and takes a step on the next axis."""
+
+    start: Lanes
+    restart: Lanes
+    end: Lanes
+    offset: Lanes
+
+
+class Piece(NamedTuple):
+    shared: Lanes  # a host address
+    place: Lanes  # the same, in the cluster's shared memory
+    address: Lanes  # in global memory, and not yet checked
+    inside: Lanes  # whether its first byte is in the tensor
+    bytes_left: Lanes  # in its row of the tensor
+
+
+class Box:
+    """For use in a routine, which a bad copy ends with a fault. `offsets` is None unless the copy is im2col."""
+
+    def __init__(
+        self, warp: Lanes, lane: Lanes, map_host: Lanes, start: Lanes, rank: int, offsets: Lanes | None
+    ) -> None:
+        self.state, self.blamed, self.map_host = View(Warp, warp), constant(1, U32) << lane, map_host
+        self.lane = lane.to(U32)
+        self.rank, self.start = rank, [load(start + axis * S32.size, S32).to(S64) for axis in range(rank)]
+        self.element = self[fields.ELEMENT_TYPE]
+        mismatched = (self[fields.LAST_AXIS] != rank - 1) | (self[fields.IS_IM2COL] != int(offsets is not None))
+        self.refuse(mismatched | (self.element >= len(ElementType)), Misuse.WRONG_MAP)
+        element_bytes = load(constant_bytes(bytes(ELEMENT_BYTES)) + self.element, U8).to(S64)
+        self.interleaved = self[fields.INTERLEAVE] != 0
+        self.unit = where(self.interleaved, 8 << self[fields.INTERLEAVE], element_bytes)  # a step on the first axis
+        self.row_bytes = where(self.interleaved, 1, self[fields.BOX[0]] + 1) * self.unit
+        self.sizes, self.steps = ([self[each] + 1 for each in group[:rank]] for group in (fields.SIZES, fields.STEPS))
+        self.refuse(self.start[0] * self.unit % PIECE_BYTES != 0, Misuse.UNALIGNED_START)
+        self.axes, self.rows = self._tiled() if offsets is None else self._im2col(offsets.signed)
+
+    def __getitem__(self, field: Field) -> Lanes:
+        return read_field(self.map_host, field)
+
+    def _wide(self, halves: tuple[Field, Field]) -> Lanes:
+        return self[halves[0]] | self[halves[1]] << 32
+
+    def refuse(self, condition: Lanes, misuse: Misuse) -> None:
+        self._fault(condition, FaultKind.ILLEGAL_INSTRUCTION, misuse.number, MISUSE)
+
+    def _fault(self, condition: Lanes, kind: FaultKind, at: Lanes | int, size: int = PIECE_BYTES) -> None:
+        with when(condition, likely=False):
+            post_event(self.state, Event.FAULT, self.blamed, kind, at, size)
+            give(0)
+
+    def _is_channels(self, axis: int) -> Lanes:
+        """A row runs along the channels, so the walk does not. Interleaving moves them to the last axis but one."""
+        return where(self.interleaved, self.rank - 2, 0) == axis
+
+    def _tiled(self) -> tuple[list[Axis], Lanes]:
+        lengths = [where(self._is_channels(axis), 1, self[fields.BOX[axis]] + 1) for axis in range(self.rank)]
+        axes = [Axis(at, at, at + length, constant(0, S64)) for at, length in zip(self.start, lengths, strict=True)]
+        return axes, reduce(mul, ((length - 1) // step + 1 for length, step in zip(lengths, self.steps, strict=True)))
+
+    def corners(self, upper: bool) -> list[Lanes]:
+        return [self[each] << 64 - each.bits >> 64 - each.bits for each in fields.corners(self.rank, upper)]
+
+    def _im2col(self, offsets: Lanes) -> tuple[list[Axis], Lanes]:
+        bits, last = fields.spatial_bits(self.rank), self.rank - 1
+        shifts = [offsets >> index * bits & (1 << bits) - 1 for index in range(self.rank - 2)]
+        groups, axes = (self.corners(upper=False), self.corners(upper=True), shifts), []
+        for axis, start in enumerate(self.start[:last]):
+            lower, upper, shift = (where(self.interleaved, each[axis % len(each)], each[axis - 1]) for each in groups)
+            spatial = Axis(start, lower, self.sizes[axis] + upper, shift)
+            channels = Axis(start, start, start + 1, constant(0, S64))
+            axes.append(Axis(*(where(self._is_channels(axis), *pair) for pair in zip(channels, spatial, strict=True))))
+            self.refuse((start < axes[-1].restart) | (start >= axes[-1].end), Misuse.OUTSIDE_WINDOW)
+        images = Axis(self.start[last], self.start[last], constant(S64.highest, S64), constant(0, S64))
+        return [*axes, images], self[fields.PIXELS] + 1
+
+    def _host(self, region: Region, address: Lanes) -> Lanes:
+        self._fault(address - region.start >= region.size, FaultKind.ILLEGAL_ADDRESS, address)
+        return address - region.start + region.host
+
+    def announce(self, use: Notice, address: Lanes, space: str, size: Lanes | int = PIECE_BYTES) -> None:
+        announce_span(self.state, use, self.lane, address, size, space)
+
+    def global_host(self, piece: Piece, writes: bool = False) -> Lanes:
+        note_span(self.state, piece.address, PIECE_BYTES)
+        return self._host(region_of(self.state, "global", piece.address, writes), piece.address)
+
+    def pieces(self, tile: Lanes) -> Iterator[Piece]:
+        """Emits a loop. `tile` is an address in the cluster's shared memory."""
+        self._fault(tile % TILE_ALIGNMENT != 0, FaultKind.MISALIGNED_ADDRESS, tile)
+        base, swizzle, shared = self._wide(fields.ADDRESS), self[fields.SWIZZLE], region_of(self.state, "cluster", tile)
+        self._fault(base % PIECE_BYTES != 0, FaultKind.MISALIGNED_ADDRESS, base)
+        strides = [self._wide(halves) * PIECE_BYTES for halves in fields.STRIDES[: self.rank - 1]]
+        pitch = where(self.interleaved, self.row_bytes, maximum(self.row_bytes, PIECE_BYTES << swizzle))
+        positions = [Variable(axis.start) for axis in self.axes]
+        for row in counted(self.rows):
+            first, *others = (each.value + axis.offset for each, axis in zip(positions, self.axes, strict=True))
+            within = (at.unsigned < size for at, size in zip(others, self.sizes[1:], strict=True))
+            row_inside, row_address = reduce(and_, within, constant(True, PRED)), sum(map(mul, others, strides), base)
+            for piece in counted(self.row_bytes // PIECE_BYTES):
+                along, length = first * self.unit + piece * PIECE_BYTES, self.sizes[0] * self.unit
+                place = swizzled(tile + row * pitch + piece * PIECE_BYTES, swizzle)
+                address, inside = (row_address + along).to(U64), row_inside & (along.unsigned < length)
+                yield Piece(self._host(shared, place), place, address, inside, length - along)
+            carry = constant(True, PRED)
+            for position, axis, step in zip(positions, self.axes, self.steps, strict=True):
+                moved = position.value + where(carry, step, 0)
+                carry = moved >= axis.end
+                position.value = where(carry, axis.restart, moved)

@@ -1,0 +1,242 @@
+"""Grids, blocks and warps."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Annotated
+
+from warploom.native.records import Array, Record, Ref, i32, i64, u32
+
+WARP_SIZE = 32
+ALL_LANES = 0xFFFF_FFFF
+ROW_BYTES = 4 * WARP_SIZE  # one 32-bit register, for every lane
+CYCLES_PER_INSTRUCTION = 4  # of a warp in a run that is not timed, so that its clocks move
+OP_BYTES = 64
+OP_SLOTS = 12
+BLOCK_BARRIERS = 16
+TRAIL_LENGTH = 4096
+CONSTANT_BANKS = 18
+REQUEST_VALUE_BYTES = 24 * ROW_BYTES
+
+
+class Op(Record):
+    """An instruction, ready to run: `handler(warp, op, active lanes, last op)`.
+
+    A handler jumps to the next op's. It returns its own op's address when that is the last, or on an event.
+    """
+
+    ALIGNMENT = OP_BYTES
+    handler: i64
+    guard: u32  # where the predicate is, in bytes from the warp
+    guard_flip: u32
+    slots: Annotated[Array[u32], OP_SLOTS]  # register offsets and immediates; if too many, how far away they are
+
+
+class Event(IntEnum):
+    """What a handler leaves to the warp's scheduler. The arguments are in `Warp.arguments`."""
+
+    NONE = 0
+    BRANCH = 1  # (target, convergence barrier to join on divergence or 0)
+    JUMP = 2  # (convergence barrier or 0); the code addresses are in `Warp.exchange`
+    EXIT = 3
+    CONVERGE = 4  # (convergence barrier)
+    YIELD = 5
+    SYNC_WARP = 6  # (WarpSync, the end of a collective section); whom each lane waits for is in `Warp.masks`
+    MEET = 7  # likewise, and then the instruction runs again; the values on offer are in `Warp.exchange`
+    BARRIER_SYNC = 8  # (barrier, threads or 0 for all, lanes that vote true)
+    BARRIER_ARRIVE = 9  # (barrier, threads)
+    CLUSTER_ARRIVE = 10
+    CLUSTER_WAIT = 11
+    FAULT = 12  # (FaultKind, address, size in bytes); `Warp.event_lanes` are the lanes at fault
+    LEAVE_BARRIER = 13  # (a convergence barrier that may now have all its members, the lanes that left it)
+    RETRY = 14  # yield, then run the instruction again; as with MEET, it has not run yet
+    END_COLLECTIVE = 15
+
+
+class WarpSync(IntEnum):
+    """What lanes wait for each other to do."""
+
+    PLAIN = 0
+    COLLECTIVE = 1  # to run the section of machine code that follows
+    OPERATION = 2  # to run the instruction itself
+
+
+class GroupState(IntEnum):
+    """In order of how much stands in the way of a group's running."""
+
+    STACKED = 0  # ready, and on the stack that machine code's branches make
+    READY = 1
+    YIELDED = 2
+    CONVERGING = 3  # `detail` is a convergence barrier
+    MEETING = 4  # `detail` is the mask that it waits under; it has yet to run the instruction
+    SYNCING = 5  # likewise, but it is past the instruction
+    AT_BARRIER = 6  # `detail` is a block barrier
+    PASSING_BARRIER = 7  # likewise, for an arrival that does not wait
+
+
+class Outcome(IntEnum):
+    """How a warp stands after an instruction."""
+
+    RUNNING = 0
+    POLLING = 1  # it can run, but probably waits for another warp
+    BLOCKED = 2  # until its bit in `Block.blocked` clears
+    FINISHED = 3
+    FAULTED = 4
+
+
+class Service(IntEnum):
+    """What a kernel can ask of the host."""
+
+    PRINTF = 0
+    MALLOC = 1
+    FREE = 2
+    ASSERT = 3
+    DEVICE_RUNTIME = 4
+
+
+class Group(Record):
+    """Lanes of a warp that are at one instruction, and are not running."""
+
+    pc: i32
+    lanes: u32
+    state: i32
+    detail: u32
+
+
+class Extent(Record):
+    start: i64
+    size: i64
+
+
+class Grid(Record):
+    """One launch. Nothing here changes while it runs."""
+
+    ops: i64  # the address of its `Op`s; a pc is an index into them
+    appliers: Array[i64]  # for each pc, the second half of a memory instruction in a timed run
+    counted_before: Array[i32]  # for each pc, how many earlier instructions are not implicit
+    functions: Array[Extent]  # for each function of the module, its part of `code_targets`
+    code_targets: Array[i32]  # the pc at each code address
+    function_count: i64
+    size: Annotated[Array[u32], 3]  # in blocks
+    block_size: Annotated[Array[u32], 3]
+    cluster_size: Annotated[Array[u32], 3]
+    explicit_cluster: u32
+    is_machine_code: u32
+    block_count: i64
+    blocks_per_cluster: i32
+    threads_per_block: i32
+    warps_per_block: i32
+    sm_count: u32
+    warps_per_sm: u32
+    serial: i64  # %gridid
+    workspace: i64  # the address of the grid-wide barrier of a cooperative launch
+    thread_indices: Array[u32]  # three rows for each warp of a block
+    shared_bytes: u32  # all of a block's window, the reserved part included
+    reserved_shared_bytes: u32
+    dynamic_shared_bytes: u32
+    local_bytes: u32  # for each thread
+    banks: Annotated[Array[Extent], CONSTANT_BANKS]
+    pages: i64  # the device memory's table of mapped runs
+    service: i64  # a host function: see `handlers.context.WarpContext.call_service`
+    picoseconds_per_cycle: i64
+    watcher: i64  # see `state.watching`; 0 in a launch that nothing watches
+    watcher_state: i64
+    seed: i64  # if not 0, it varies the order of blocks and warps
+    shuffled_clusters: i64  # how many at a time start in a random order
+    # A block's storage is its `Block`, its shared memory, then its warps, each followed by its registers.
+    block_bytes: i64
+    shared_offset: i64
+    warps_offset: i64
+    warp_bytes: i64
+    scalar_bytes: i64  # predicates, uniform registers and convergence barriers, which start at zero
+    local_offset: i64  # from the block; each warp's local memory is rows, like registers
+
+
+class Barrier(Record):
+    arrived_warps: i32
+    expected_warps: i32  # 0 for all that have not exited
+    waiting: u32  # a bit for each warp
+    true_votes: i32
+    votes: i32
+
+
+class Cluster(Record):
+    live_threads: i32
+    arrived_threads: i32
+    phase: u32  # all ones or zero
+
+
+class Block(Record):
+    ALIGNMENT = ROW_BYTES
+    index: Annotated[Array[u32], 3]
+    rank: u32  # in its cluster, whose blocks are stored side by side
+    live: u32  # a bit for each warp that has not exited
+    blocked: u32  # a bit for each warp that waits at a barrier
+    sm: u32
+    is_watched: u32  # a watcher sets it once it has seen the block
+    cluster: Ref[Cluster]
+    cluster_storage: Cluster  # used in the block of rank 0
+    barriers: Annotated[Array[Barrier], BLOCK_BARRIERS]
+
+
+class Request(Record):
+    """The operands of a memory instruction, between its issue and its effect."""
+
+    ALIGNMENT = 64
+    pc: i32
+    lanes: u32  # active and not guarded off; with none, the rest is stale
+    padding: Annotated[Array[i64], 7]
+    addresses: Annotated[Array[i64], WARP_SIZE]
+    values: Annotated[Array[u32], REQUEST_VALUE_BYTES // 4]  # only `Access.request_bytes` of the record are used
+
+
+class Trail(Record):
+    """What instructions have touched, for a timed run. A span of no size is an mbarrier that a copy signalled."""
+
+    count: i64  # the index of the last span
+    spans: Annotated[Array[Extent], TRAIL_LENGTH]
+
+
+class Warp(Record):
+    ALIGNMENT = ROW_BYTES
+    pc: i32
+    active: u32  # the lanes that are running
+    live: u32  # the lanes that have not exited
+    event: i32
+    event_lanes: u32
+    group_count: i32
+    always: u32  # all ones: the guard of an instruction that has none
+    repeated: u32  # instructions that a fused loop ran before its last pass
+    meeting: u32  # while lanes that met at different instructions are being served, those lanes
+    arguments: Annotated[Array[i64], 3]
+    grid: Ref[Grid]
+    block: Ref[Block]
+    shared: i64  # the address of its block's shared memory
+    shared_origin: u32  # the shared address of that memory's first byte
+    index: u32  # in its block
+    request: Ref[Request]  # where the next memory instruction of a timed run leaves its operands
+    clock: i64  # what %clock64 reads; the simulator keeps it current
+    local: i64
+    watched_op: i64  # the address of the `Op` that a watcher is hearing of
+    thread_index: Array[u32]
+    slot: u32  # %warpid
+    cluster_phase: u32  # for each lane, the phase of the cluster barrier that its last arrival ends in
+    barrier_threads: i32  # what lanes that reached a barrier ahead of the others asked for
+    barrier_votes: u32
+    true_votes: i32  # the outcome of the last barrier
+    votes: i32
+    carry: u32  # PTX's carry flag, a bit for each lane
+    suspensions: u32  # how often in a row its instruction has stood back for other warps
+    group_products: u32  # how many `wgmma` and `wgmma.fence` it has issued
+    trail: i64  # the address of a `Trail` while one is wanted, else 0
+    # These are for `engine.warps.sass_order`.
+    turn: i32  # the lane that runs next when the stack is empty
+    deferred: u32  # the top of the stack, if nothing has happened to the stack since it was put there
+    shared_barriers: u32  # a bit for each convergence barrier whose members may wait at different instructions
+    collecting: u32  # of the lanes that wait for a meeting, those that are at a collective section
+    guests: u32  # lanes that are running another's collective section; `masks` has their own pcs
+    overtaken: u32  # lanes that came to that section with another mask
+    served: u32  # lanes whose collective section has been run for them
+    groups: Annotated[Array[Group], WARP_SIZE]
+    masks: Annotated[Array[u32], WARP_SIZE]
+    exchange: Annotated[Array[i64], WARP_SIZE]

@@ -1,0 +1,158 @@
+"""A memory operand. Every access through it is checked, and a bad one ends the instruction with a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from warploom.errors import UnsupportedError
+from warploom.isa.lanes.control import each_lane, either, when
+from warploom.isa.lanes.memory import load, on_stack, stack_bytes, store, update_atomically
+from warploom.isa.lanes.types import U32, U64, Type
+from warploom.isa.lanes.values import Lanes, constant
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE
+from warploom.isa.state.watching import Notice
+from warploom.isa.warp.context import WarpContext
+from warploom.isa.warp.patterns import Pattern, Patterns
+from warploom.isa.warp.transfers import find_hosts, find_span, from_words, load_rows, put_rows, store_rows, to_words
+from warploom.isa.warp.watching import announce, announce_span
+from warploom.native.host import has_masks
+
+_SIZES = (1, 2, 4, 8, 16, 32)
+
+
+def _checked(size: int) -> int:
+    if size not in _SIZES:
+        raise UnsupportedError(f"no access is {size} bytes wide")
+    return size
+
+
+def _first_that_fits(patterns: list[Callable[[], Pattern]], otherwise: Callable[[], list[Lanes]]) -> list[Lanes]:
+    if not patterns:
+        return otherwise()
+    return either(*patterns[0](), lambda: _first_that_fits(patterns[1:], otherwise))
+
+
+@dataclass(frozen=True)
+class Address:
+    warp: WarpContext
+    space: str  # generic, global, shared, cluster, local, const, param, or a constant bank such as bank4
+    value: Lanes  # u64 in the first two, u32 in the rest
+    only: Lanes | None = None  # a mask that narrows the executing lanes
+
+    def __add__(self, offset: Lanes | int) -> Address:
+        return replace(self, value=self.value + (offset if isinstance(offset, int) else offset.to(self.value.type)))
+
+    def where(self, condition: Lanes) -> Address:
+        """The same, for the lanes in which `condition` holds. What the others load is unspecified."""
+        return replace(self, only=self.lanes & self.warp.where(condition))
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.warp.lanes if self.only is None else self.only
+
+    def _patterns(self, size: int, writes: bool = False) -> Patterns:
+        return Patterns(self.warp.state, self.value.spread(), self.lanes, self.space, _checked(size), writes)
+
+    def _transfer(self, routine: Callable[..., Lanes], size: int, rows: Lanes) -> None:
+        addresses = on_stack(self.value.spread())
+        routine(self.warp.state.address, addresses, self.lanes, rows, space=self.space, size=_checked(size))
+        self.warp.stop_on_fault()
+
+    def _announce(self, notice: Notice, size: int, words: Sequence[Lanes] = ()) -> None:
+        if self.warp.watched:
+            op = self.warp.op if notice is Notice.READ else None
+            announce(self.warp.state, notice, self.lanes, self.value, size, self.space, words, op)
+
+    def announce_span(self, notice: Notice, lane: Lanes | int, size: Lanes | int) -> None:
+        """`span` cannot know how its bytes will be used, so whoever uses them says."""
+        if self.warp.watched:
+            announce_span(self.warp.state, notice, lane, self.value.lane(lane), size, self.space)
+
+    def _if_any_lane(self, body: Callable[[], list[Lanes]], words: int = 0) -> list[Lanes]:
+        if self.only is None:
+            return body()
+        return either(self.only != 0, body, lambda: [constant(0, U32).spread()] * words)
+
+    def load(self, type: Type, count: int = 1) -> list[Lanes]:
+        """`count` adjacent values, aligned to their whole size."""
+        size = type.size * count
+        self._announce(Notice.READ, size)
+        return from_words(self._if_any_lane(lambda: self._load_words(size), -(-size // 4)), type, count)
+
+    def _load_words(self, size: int) -> list[Lanes]:
+        count = -(-size // 4)
+
+        def in_general() -> list[Lanes]:
+            rows = stack_bytes(count * ROW_BYTES)
+            self._transfer(load_rows, size, rows)
+            return [load(rows + word * ROW_BYTES, U32, WARP_SIZE) for word in range(count)]
+
+        if self.space == "local":
+            return in_general()
+        patterns = self._patterns(size)
+        likely = [patterns.windows] if has_masks() else [patterns.runs, patterns.broadcasts]
+        return _first_that_fits(likely, in_general)
+
+    def store(self, values: Sequence[Lanes]) -> None:
+        words = to_words([value.spread() for value in values])
+        size = values[0].type.size * len(values)
+        self._announce(Notice.WRITE, size, words)
+        self._if_any_lane(lambda: self._store_words(words, size))
+
+    def _store_words(self, words: list[Lanes], size: int) -> list[Lanes]:
+        def in_general() -> list[Lanes]:
+            rows = stack_bytes(len(words) * ROW_BYTES)
+            put_rows(rows, words)
+            self._transfer(store_rows, size, rows)
+            return []
+
+        if size != 4 or self.space == "local":
+            return in_general()
+        return either(*self._patterns(size, writes=True).runs_to_store(words), in_general)
+
+    def hosts(self, size: int, use: Notice = Notice.UPDATE) -> Lanes:
+        """Where in the host's memory each lane's `size` aligned bytes are, as an array of u64 on the stack."""
+        self._announce(use, size)
+        hosts = stack_bytes(8 * WARP_SIZE)
+        with when(self.lanes != 0):
+            self._transfer(find_hosts, size, hosts)
+        return hosts
+
+    def span(self, lane: Lanes | int, size: Lanes | int, alignment: int = 1, writes: bool = False) -> Lanes:
+        """The host address of `size` bytes, any number, at one lane's address."""
+        blamed = constant(1, U32) << lane
+        address = self.value.lane(lane)
+        length = constant(size, U64) if isinstance(size, int) else size
+        host = find_span(
+            self.warp.state.address, address, length, blamed, space=self.space, alignment=alignment, writes=writes
+        )
+        self.warp.stop_on_fault()
+        return host
+
+    def update(self, type: Type, change: Callable[..., Lanes], *operands: Sequence[Lanes]) -> list[Lanes]:
+        """Atomically replaces each of several adjacent values by `change(old, *its operands)`, and gives the old ones.
+
+        Lanes go in order, lowest first, so `change` sees one lane's values.
+        """
+        count = len(operands[0])
+        hosts = self.hosts(type.size * count)
+        olds = []
+        for index in range(count):
+            results = stack_bytes(type.size * WARP_SIZE)
+            rows = [(on_stack(operand[index]), operand[index].type) for operand in operands]
+            for lane in each_lane(self.lanes):
+                column = lane.to(U64)
+                own = [load(row + column * kind.size, kind) for row, kind in rows]
+                host = load(hosts + column * 8, U64) + index * type.size
+                store(results + column * type.size, self.update_one(host, type, change, *own))
+            olds.append(load(results, type, WARP_SIZE))
+        return olds
+
+    def update_one(self, host: Lanes, type: Type, change: Callable[..., Lanes], *operands: Lanes) -> Lanes:
+        """`update`, for one value at a host address in this space."""
+        if self.space not in ("shared", "cluster"):
+            return update_atomically(host, type, lambda old: change(old, *operands))
+        old = load(host, type)  # a cluster runs on one host thread
+        store(host, change(old, *operands))
+        return old

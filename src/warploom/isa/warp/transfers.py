@@ -1,0 +1,201 @@
+"""The routines that move a warp's data to and from memory, one for each space and size.
+
+Each takes the warp, a row of addresses, a lane mask, and `rows`: one row for each 32-bit word of the access. On a bad
+address it posts a fault. `Address` calls them when the addresses are in none of the likely `Patterns`.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from warploom.errors import FaultKind
+from warploom.isa.forms import address_type
+from warploom.isa.lanes.control import Variable, each_lane, give, loop_while, routine, when
+from warploom.isa.lanes.functions import (
+    all_zero,
+    ballot,
+    count_bits,
+    lanes_in,
+    trailing_zeros,
+)
+from warploom.isa.lanes.memory import View, blend_into, load, on_stack, stack_bytes, store
+from warploom.isa.lanes.types import TYPES, U32, U64, Type
+from warploom.isa.lanes.values import Lanes, join, split, where
+from warploom.isa.state.addresses import LOCAL_WINDOW
+from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Event, Warp
+from warploom.isa.warp.context import post_event
+from warploom.isa.warp.patterns import Patterns, packed_by_lane, unpacked
+from warploom.isa.warp.regions import Region, in_window, is_local, region_of
+
+_FEW_LANES = 8
+
+
+class _Batch(NamedTuple):
+    """The lanes whose addresses are good, and in one region."""
+
+    lanes: Lanes
+    region: Region
+    is_local: Lanes
+
+
+class Access:
+    """`addresses` points at a row of them, and `lanes` is not empty."""
+
+    def __init__(self, warp: Lanes, addresses: Lanes, lanes: Lanes, space: str, size: int, writes: bool) -> None:
+        self.warp, self.space, self.size, self.writes = View(Warp, warp), space, size, writes
+        self.type, self.lanes, self.row = address_type(space), lanes.to(U32), addresses
+        self.addresses = load(addresses, self.type, WARP_SIZE)
+        self.words = range(max(size // 4, 1))
+        self.word_type: Type = TYPES[f"u{8 * min(size, 4)}"]
+        self.first = self.address(trailing_zeros(self.lanes))
+        self.region = region_of(self.warp, space, self.first, writes)
+
+    def address(self, lane: Lanes) -> Lanes:
+        return load(self.row + lane.to(U64) * self.type.size, self.type).to(U64)
+
+    def patterns(self) -> Patterns:
+        return Patterns(self.warp, self.addresses, self.lanes, self.space, self.size, self.writes)
+
+    def is_local(self, address: Lanes) -> Lanes:
+        return is_local(self.space, address)
+
+    @contextmanager
+    def in_local_rows(self) -> Iterator[Lanes]:
+        """Gives the host address of the first row, when all lanes use one local address."""
+        same = all_zero(self.addresses ^ self.first.to(self.type), self.lanes)
+        offset = self.first - self.region.start
+        with when(self.is_local(self.first) & same & (offset < self.region.size) & (offset % self.size == 0)):
+            yield self.region.host + offset * WARP_SIZE
+            give(0)
+
+    def fail(self, condition: Lanes, kind: Lanes | int, lane: Lanes) -> None:
+        with when(condition, likely=False):
+            post_event(self.warp, Event.FAULT, 1 << lane, kind, self.address(lane), self.size)
+            give(0)
+
+    def batches(self) -> Iterator[_Batch]:
+        remaining = Variable(self.lanes)
+        with loop_while(lambda: remaining.value != 0):
+            lane = trailing_zeros(remaining.value)
+            address = self.address(lane)
+            region = region_of(self.warp, self.space, address, self.writes)
+            inside = ballot(self.addresses - region.start.to(self.type) < region.size.to(self.type))
+            aligned = ballot(self.addresses % self.size == 0)
+            good = inside & aligned & remaining.value
+            kind = where(aligned >> lane & 1 == 0, FaultKind.MISALIGNED_ADDRESS, FaultKind.ILLEGAL_ADDRESS)
+            self.fail(good >> lane & 1 == 0, kind, lane)
+            yield _Batch(good, region, self.is_local(address))
+            remaining.value &= ~good
+
+    def copy_lanes(self, packed: Lanes, copy: Callable[[Lanes, Lanes, int], None]) -> None:
+        """Calls `copy(host, place, size)` for each lane's data, whose place is in `packed`, a word or more a lane.
+
+        Another host thread sees all of a lane's data move at once, which look-back scans rely on.
+        """
+        spacing = max(self.size, 4)
+        for batch in self.batches():
+            distance, one_by_one = batch.region.host - batch.region.start, Variable(batch.lanes)
+            if self.space != "local":
+                with when((batch.lanes == self.lanes) & (count_bits(self.lanes) > _FEW_LANES) & ~batch.is_local):
+                    # Idle lanes copy to or from scratch memory, so that there is no branch to mispredict.
+                    scratch = stack_bytes(self.size)
+                    hosts = on_stack(where(lanes_in(self.lanes), self.addresses.to(U64) + distance, scratch))
+                    for number in range(WARP_SIZE):
+                        copy(load(hosts + 8 * number, U64), packed + number * spacing, self.size)
+                    one_by_one.value = 0
+            for lane in each_lane(one_by_one.value):
+                address, column = self.address(lane), lane.to(U64)
+                with when(~batch.is_local):
+                    copy(address + distance, packed + column * spacing, self.size)
+                with when(batch.is_local):
+                    offset = address - batch.region.start
+                    host = batch.region.host + (offset & -4) * WARP_SIZE + column * 4 + offset % 4
+                    for word in self.words:
+                        copy(host + word * ROW_BYTES, packed + column * spacing + 4 * word, min(self.size, 4))
+
+
+def _move(target: Lanes, source: Lanes, size: int) -> None:
+    store(target, load(source, U64, size // 8) if size > 8 else load(source, TYPES[f"u{8 * size}"]))
+
+
+def put_rows(rows: Lanes, words: list[Lanes]) -> None:
+    for index, word in enumerate(words):
+        store(rows + index * ROW_BYTES, word)
+
+
+@routine
+def load_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
+    """Bits of a row above a narrow value are unspecified."""
+    access = Access(warp, addresses, lanes, space, size, writes=False)
+    if space != "local" and size > 8:
+        fits, words = access.patterns().runs()
+        with when(fits):
+            put_rows(rows, words())
+            give(0)
+    if size >= 4 and space in ("local", "generic"):
+        with access.in_local_rows() as start:
+            for word in access.words:
+                store(rows + word * ROW_BYTES, load(start + word * ROW_BYTES, U32, WARP_SIZE))
+    packed = rows if size <= 4 else stack_bytes(size * WARP_SIZE)
+    access.copy_lanes(packed, lambda source, place, size: _move(place, source, size))
+    if size > 4:
+        put_rows(rows, unpacked(load(packed, U32, WARP_SIZE * len(access.words))))
+
+
+@routine
+def store_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
+    access = Access(warp, addresses, lanes, space, size, writes=True)
+    words = [load(rows + word * ROW_BYTES, U32, WARP_SIZE) for word in access.words]
+    if size != 4 and space != "local":
+        fits, store_words = access.patterns().runs_to_store(words)
+        with when(fits):
+            store_words()
+            give(0)
+    if size >= 4 and space in ("local", "generic"):
+        with access.in_local_rows() as start:
+            for word in access.words:
+                blend_into(start + word * ROW_BYTES, words[word], lanes_in(access.lanes))
+    access.copy_lanes(rows if size <= 4 else on_stack(packed_by_lane(words)), _move)
+
+
+@routine
+def find_hosts(warp: Lanes, addresses: Lanes, lanes: Lanes, hosts: Lanes, *, space: str, size: int) -> None:
+    """Gives each lane's host address, as a u64. Local memory has none, since its words are not adjacent."""
+    access = Access(warp, addresses, lanes, space, size, writes=True)
+    for batch in access.batches():
+        access.fail(batch.is_local, FaultKind.INVALID_ADDRESS_SPACE, trailing_zeros(batch.lanes))
+        found = access.addresses.to(U64) + (batch.region.host - batch.region.start)
+        with when(batch.lanes == access.lanes, likely=True):
+            store(hosts, found)
+            give(0)
+        blend_into(hosts, found, lanes_in(batch.lanes))
+
+
+@routine
+def find_span(
+    warp: Lanes, address: Lanes, size: Lanes, lanes: Lanes, *, space: str, alignment: int, writes: bool
+) -> Lanes:
+    """The host address of `size` adjacent bytes at one address."""
+    state = View(Warp, warp)
+    region = region_of(state, space, address, writes)
+    offset = address - region.start
+    inside = (offset < region.size) & (size <= region.size - offset) & ~in_window(address, LOCAL_WINDOW)
+    with when(~inside | (address % alignment != 0), likely=False):
+        kind = where(address % alignment != 0, FaultKind.MISALIGNED_ADDRESS, FaultKind.ILLEGAL_ADDRESS)
+        post_event(state, Event.FAULT, lanes, kind, address, size)
+    return region.host + offset
+
+
+def to_words(values: list[Lanes]) -> list[Lanes]:
+    """The 32-bit words that `values` fill when they lie side by side."""
+    bits = values[0].type.bits
+    if bits >= 32:
+        return [word for value in values for word in split(value, U32)]
+    return [join(values[start : start + 32 // bits]).to(U32) for start in range(0, len(values), 32 // bits)]
+
+
+def from_words(words: list[Lanes], type: Type, count: int) -> list[Lanes]:
+    if type.bits < 32:
+        return [piece for word in words for piece in split(word, type)][:count]
+    each = type.bits // 32
+    return [join(words[start : start + each], type) for start in range(0, len(words), each)]

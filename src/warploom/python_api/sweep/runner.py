@@ -1,0 +1,101 @@
+"""Runs the points of a plan that have no result yet, and saves each as it ends."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from warploom.errors import InputError
+from warploom.python_api.sweep.plan import Plan
+from warploom.python_api.sweep.point import Point, run_point
+from warploom.python_api.sweep.provenance import content_key
+from warploom.results.files import read_versioned
+from warploom.results.totals import Totals, totals
+from warploom.support.files import make_folder, write_file
+
+FORMAT = 1
+
+
+class Result(NamedTuple):
+    failure: str | None
+    totals: Totals  # a point's launches stay in its file, since a sweep may have more than memory holds
+
+
+def _summed(saved: dict[str, Any]) -> Result:
+    sums = totals(saved["statistics"]["kernels"]) if "statistics" in saved else {}
+    if "cycles" in sums:
+        sums["validated"] = saved["statistics"]["gpu"].get("validated", False)
+    if "statistics" in saved:
+        sums["complete"] = saved["statistics"]["complete"]
+    return Result(saved["failure"], sums)
+
+
+def _path(plan: Plan, point: Point) -> Path:
+    return plan.output / "points" / f"{point.key}.json"
+
+
+def _input_files(plan: Plan) -> dict[object, dict[str, Path]]:
+    """By each point's `files` and `words`, which the points that differ only in settings share."""
+    distinct = {(point.files, point.words): point for point in plan.points}
+    return {reads: point.input_files(plan.folder) for reads, point in distinct.items()}
+
+
+def finished_results(plan: Plan) -> dict[str, Result]:
+    """By key. A point that failed is not finished: it is tried again. So is one whose inputs have changed."""
+    results = {}
+    files = _input_files(plan)
+    for point in plan.points:
+        if (path := _path(plan, point)).exists():
+            result = read_versioned(path, "a sweep's point", FORMAT)
+            try:
+                if "statistics" in result and _has_same_inputs(files[point.files, point.words], result):
+                    results[point.key] = _summed(result)
+            except (KeyError, TypeError) as error:
+                raise InputError(f"{path} is damaged; remove it, and its point runs again") from error
+    return results
+
+
+def _has_same_inputs(files: dict[str, Path], saved: dict[str, Any]) -> bool:
+    ignored = set(saved["outputs"]) - set(saved["inputs"])
+    return bool(saved["inputs"] == {name: content_key(path) for name, path in files.items() if name not in ignored})
+
+
+def _saved_points(plan: Plan) -> Iterator[dict[str, Any]]:
+    """Those of earlier versions of the plan too."""
+    for path in plan.output.glob("points/*.json"):
+        with suppress(InputError):
+            yield read_versioned(path, "a sweep's point", FORMAT)
+
+
+def count_from_other_simulators(plan: Plan) -> int:
+    """The saved results that another warploom measured, or one that did not record its source hash."""
+    return sum("statistics" in saved and saved.get("simulator") != plan.simulator for saved in _saved_points(plan))
+
+
+def run_points(plan: Plan, points: list[Point], on_result: Callable[[Point, Result], None]) -> None:
+    from distributed import as_completed
+
+    from warploom.python_api.sweep.cluster import connected
+
+    make_folder(plan.output / "points")
+    # A file that is here now may be an input that the user goes on to edit, unless points have changed it before.
+    written = {name for saved in _saved_points(plan) for name in saved.get("outputs", ())}
+    likely_inputs = {reads: files.keys() - written for reads, files in _input_files(plan).items()}
+    shared = plan.folder, plan.timeout_seconds, plan.simulator
+    with connected(plan.cluster) as client:
+        pending = {
+            client.submit(run_point, point, *shared, likely_inputs[point.files, point.words], pure=False): point
+            for point in points
+        }
+        for future in as_completed(pending, loop=client.loop):
+            point = pending.pop(future)
+            try:
+                outcome = future.result()
+            except Exception as error:  # such as a point that keeps killing its worker
+                outcome = {"failure": f"{type(error).__name__}: {error}"}
+            future.release()
+            labels = {"program": point.program, "arguments": point.arguments, "settings": point.settings}
+            result = {"format": FORMAT, "simulator": plan.simulator, **labels, **outcome}
+            write_file(_path(plan, point), json.dumps(result).encode())
+            on_result(point, _summed(result))
