@@ -21,6 +21,12 @@ def test_a_kernel_faults_on_memory_that_it_has_no_right_to():
     assert "that this device has no access to" in run.stderr
 
 
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_held_streams_and_a_faulted_device_answer_as_on_an_h100(mode):
+    run = simulate(compile_cuda(PROGRAMS / "held_and_faulted.cu"), mode=mode)
+    assert run.stdout.splitlines() == recording("held_and_faulted")
+
+
 @pytest.mark.parametrize("isa", ["sass", "ptx"])
 def test_dynamic_parallelism_is_refused_where_an_h100_refuses_it(isa):
     run = simulate(compile_cuda(PROGRAMS / "nested_graphs.cu", "-O2", "-arch=sm_90", "-rdc=true"), isa=isa)

@@ -75,6 +75,7 @@ def function_symbol(thread: Thread, function: int) -> Symbol:
 
 
 def current_kernel(thread: Thread, function: int) -> Kernel:
+    thread.check_no_fault()
     symbol = function_symbol(thread, function)
     try:
         return thread.context.kernel(symbol)

@@ -56,6 +56,11 @@ class Thread:
         device.scheduler.check()
         return device
 
+    def check_no_fault(self) -> None:
+        """For calls that fail once a kernel has faulted, but have no need to open the device."""
+        if self.contexts and (device := self.contexts[-1].opened):
+            device.scheduler.check()
+
     def stream(self, handle: int = 0) -> Stream:
         if handle > PER_THREAD_STREAM:
             stream = self.handles.get(handle, Stream)

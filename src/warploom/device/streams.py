@@ -169,8 +169,9 @@ class Stream:
         dispatcher.throttle()
 
     def launch_graph(self, graph: Graph, contexts: Iterable[object]) -> None:
-        """`contexts` are those of its nodes."""
-        self.submit(graph)
+        """`contexts` are those of its nodes. An empty graph is no work, and so orders no streams."""
+        if graph.nodes:
+            self.submit(graph)
         for streams in contexts:
             if isinstance(streams, Streams) and streams is not self.streams:
                 streams.include(graph.last_launch)
@@ -206,17 +207,19 @@ class Stream:
             self.captured_graph()
         if event.captured:
             self._wait_in_capture(*event.captured)
-        elif not self.capture:
-            self.submit(WaitForEvent(event))
-        elif event.task:
+        elif event.task and self.capture:
             raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
+        elif event.task:
+            self.submit(WaitForEvent(event))
+        elif not self.capture:
+            self.forbid_during_capture()
 
     def synchronize(self) -> None:
         self._scheduler.wait(self._work_so_far())
 
     def query(self) -> bool:
-        """Whether all its work is done."""
-        if done := self._scheduler.poll(mark := self._work_so_far()):
+        """Whether all its work is done. As on an H100, a stream does not answer for the default stream's work."""
+        if done := self._scheduler.poll(mark := self._work_so_far() if self is self.streams.default else self.last):
             self._scheduler.learn(mark)
         return done
 

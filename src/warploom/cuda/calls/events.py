@@ -27,6 +27,7 @@ def create_with_flags(thread: Thread, result: WordOut, flags: Unsigned) -> None:
 
 @api("cudaEventDestroy", "cuEventDestroy", "cuEventDestroy_v2")
 def destroy(thread: Thread, event: EventHandle) -> None:
+    thread.check_no_fault()
     thread.handles.drop(event)
 
 

@@ -57,6 +57,7 @@ def unregister(thread: Thread, address: Pointer) -> None:
 
 @api("cudaHostGetDevicePointer", "cuMemHostGetDevicePointer_v2")
 def device_pointer(thread: Thread, result: WordOut, address: Pointer, flags: Unsigned) -> None:
+    thread.check_no_fault()
     require(not flags, "this call takes no flags")
     allocation = _host_allocation(thread, address)
     require(allocation.kind is not Kind.MANAGED, "managed memory has only one address")

@@ -22,6 +22,7 @@ _READ_ONLY = "CU_LIMIT_SHMEM_SIZE", "CU_LIMIT_CIG_ENABLED"
 
 @api("cudaDeviceGetLimit", "cuCtxGetLimit")
 def limit(thread: Thread, result: WordOut, which: Int) -> None:
+    thread.check_no_fault()
     if (name := _name(thread, which)) in _READ_ONLY:
         result.set(_property(thread.device, "sharedMemPerBlockOptin") if name == "CU_LIMIT_SHMEM_SIZE" else 0)
     else:

@@ -58,6 +58,7 @@ def create_with_priority(thread: Thread, result: WordOut, flags: Unsigned, prior
 
 @api("cudaStreamDestroy", "cuStreamDestroy", "cuStreamDestroy_v2")
 def destroy(thread: Thread, handle: Pointer) -> None:
+    thread.check_no_fault()
     stream = thread.handles.get(handle, Stream)
     if (capture := stream.capture) and capture.origin is stream:
         thread.process.abandon_capture(capture)
@@ -79,6 +80,7 @@ def query(thread: Thread, stream: StreamHandle) -> int:
 
 @api("cudaDeviceGetStreamPriorityRange", "cuCtxGetStreamPriorityRange")
 def priority_range(thread: Thread, lowest: MaybeIntOut, highest: MaybeIntOut) -> None:
+    thread.check_no_fault()
     lowest.set(LOWEST_PRIORITY)
     highest.set(HIGHEST_PRIORITY)
 
