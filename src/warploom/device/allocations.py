@@ -51,7 +51,7 @@ class Allocation:
     # A graph's allocation keeps its address from one launch to the next, and is freed only in name in between.
     in_graph: bool = False
     live: bool = True
-    uses: Uses = field(default_factory=Uses)  # by graphs that have been destroyed, and by other devices' copies
+    uses: Uses = field(default_factory=Uses)  # work to wait for before it is freed
     synchronous: bool = False  # whether blocking copies and fills of it always wait
     access: Access = Access.READ_WRITE
     # Advice on managed memory moves nothing but can be read back: (start, end, value) by attribute, newest first.

@@ -23,7 +23,8 @@ from warploom.memory.tables import Reach
 from warploom.sizes import round_up
 
 SEGMENT_BYTES = CHUNK_BYTES if is_limited(ADDRESSES) or is_limited(DATA) else 1 << 30
-MAX_UNPOOLED_BYTES = 1 << 30  # past this, frees of cudaMalloc's memory that have happened do not wait for the host
+# When a stream frees memory from cudaMalloc, it is released at the host's next wait, or once this much has piled up.
+MAX_UNPOOLED_BYTES = 1 << 30
 
 
 def _is_done(free: QueuedFree) -> bool:
@@ -63,7 +64,7 @@ class Pool:
             if segment.address:
                 allocation = Allocation(segment.address + offset, size, self.kind, self.device, owner=self)
                 self._space.add_block(segment.address, allocation)
-                if self.reserved_bytes <= HUGE_PAGE_BUDGET_BYTES:  # a whole segment is past that budget
+                if self.reserved_bytes <= HUGE_PAGE_BUDGET_BYTES:  # block by block, since a segment exceeds the budget
                     expect_writes(allocation.address, size)
             else:
                 allocation = self.allocate_unpooled(size)
@@ -76,7 +77,7 @@ class Pool:
         return self._space.allocate(size, self.kind, self.device, owner=self, reach=self.reach)
 
     def free(self, allocation: Allocation, stream: Stream | None) -> None:
-        """Without a stream, no work may be using it."""
+        """Without a stream the block is free at once, so no queued work may still use it."""
         with self._lock:
             free = QueuedFree(stream) if stream else None
             segment, offset = self._places.pop(allocation)
@@ -95,7 +96,7 @@ class Pool:
             return [hole.free for segment in self._segments for hole in segment.holes if hole.free]
 
     def trim(self, kept_bytes: int = 0, has_happened: Callable[[QueuedFree], bool] = _is_done) -> None:
-        """Releases the chunks that nothing uses, as long as so many bytes stay."""
+        """Releases idle chunks, as long as the pool keeps at least `kept_bytes`."""
         with self._lock:
             for segment in self._segments[::-1]:
                 segment.settle(has_happened)
@@ -218,7 +219,7 @@ class Pools:
                 self._space.free(allocation)
 
     def _reclaim(self, device: int, size: int) -> None:
-        """Queued frees are awaited only if the rest is not enough."""
+        """Makes room for `size` bytes: first by trimming the pools, and only then by waiting for queued frees."""
         for awaited in [], self._queued_frees():
             if self._space.free_bytes(device) < size <= self._space.capacity_bytes:
                 for free in awaited:

@@ -19,7 +19,7 @@ from warploom.libraries.stand_in import Caller
 from warploom.memory.arena import DeviceMemory
 from warploom.program.module import Dim3
 
-# kernels/numbers.cuh has these two as well.
+# MARK and THREADS must agree with kernels/numbers.cuh.
 MARK = "stand_in_"
 THREADS = 256
 BLOCKS_PER_SM = 8

@@ -42,7 +42,7 @@ class _Run:
     size: int
     free: FreeRanges
     reach: Reach | None = None  # None for every device
-    twin: int = 0  # the shared pages that it shows, once other processes use it
+    twin: int = 0  # the address of the shared pages that back it, once another process has asked for it
     addresses: list[int] = field(default_factory=list)  # of its allocations, in order
     freed_end: int = 0  # free bytes beyond were never handed out, and are still zero
 
@@ -96,7 +96,7 @@ class DeviceMemory:
         return allocate(size, GRANULE_BYTES, zone, reach if matters else None)
 
     def list_only(self, address: int, size: int) -> None:
-        """Of an allocation that has pages of its own, only so many bytes matter, as to a checkpoint."""
+        """Lists only the first `size` bytes of a large allocation, so that a checkpoint does not save the rest."""
         self._sizes[address] = size
 
     def allocate_at(self, allocations: Sequence[Allocation]) -> None:

@@ -73,7 +73,7 @@ def take_from_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, cou
 
 @contextmanager
 def releasing(thread: Thread, *graphs: Graph) -> Iterator[None]:
-    """Around a change to graphs. It lets go of the objects and allocations which they held, and no graph does after."""
+    """Wraps a change to graphs, and afterwards releases the objects and allocations that no graph holds any more."""
     holdings = [(graph, thing) for graph in graphs for thing in graph.holdings()]
     yield
     if not holdings:

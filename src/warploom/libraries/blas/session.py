@@ -147,7 +147,7 @@ class Blas(Queue):
     def update_triangle(
         self, target: Matrix, n: int, depth: int, alpha_at: int, a: Matrix, b: Matrix | None, beta: Scalar, twice: bool
     ) -> None:
-        """Adds alpha a b', and if `twice` its mirror image too. With no b it is a again."""
+        """Sets `target` to alpha a b' + beta target, plus alpha b a' if `twice`. Without `b`, `a` is both factors."""
         is_hermitian = bool(target.traits & Trait.HERMITIAN)
         turn = ADJOINT if is_hermitian else TRANSPOSE
         alpha = self.scalar(alpha_at, self.kind.real if is_hermitian and not b else self.kind)
