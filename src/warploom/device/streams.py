@@ -189,8 +189,9 @@ class Stream:
         self._queue.note_queued(self.last)
 
     def launch_graph(self, graph: Graph, contexts: Iterable[object]) -> None:
-        """`contexts` are those of its nodes, each given as its default stream."""
-        self.submit(graph)
+        """`contexts` are those of its nodes, each given as its default stream. An empty graph orders no streams."""
+        if graph.nodes:
+            self.submit(graph)
         for context in contexts:
             if isinstance(context, Stream) and not self.shares_device(context):
                 context.streams.include(graph.last_launch)
@@ -226,10 +227,12 @@ class Stream:
             self.captured_graph()
         if event.captured:
             self._wait_in_capture(*event.captured)
-        elif not self.capture:
-            self.submit(WaitForEvent(event))
-        elif event.task:
+        elif event.task and self.capture:
             raise self.capture.forbid("the event is outside the capture", Status.CAPTURE_ISOLATION)
+        elif event.task:
+            self.submit(WaitForEvent(event))
+        elif not self.capture:
+            self.forbid_during_capture()
 
     @property
     def status(self) -> int:
@@ -244,8 +247,8 @@ class Stream:
         self._queue.wait(self._work_so_far())
 
     def query(self) -> bool:
-        """Whether all its work is done."""
-        return self._queue.query(self._work_so_far())
+        """Whether all its work is done. As on an H100, a stream does not answer for the default stream's work."""
+        return self._queue.query(self._work_so_far() if self.is_default else self.last)
 
     def begin_capture(self, graph: Graph, after: Mapping[Node, Edge]) -> Capture:
         require(not self.is_default, "the default stream cannot be captured", Status.CAPTURE_UNSUPPORTED)

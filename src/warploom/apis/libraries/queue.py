@@ -19,7 +19,7 @@ from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.isa.program.module import Dim3
 from warploom.memory.arena import DeviceMemory
 
-# kernels/numbers.cuh has these two as well.
+# MARK and THREADS must agree with kernels/numbers.cuh.
 MARK = "stand_in_"
 THREADS = 256
 BLOCKS_PER_SM = 8
