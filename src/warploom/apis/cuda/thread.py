@@ -59,7 +59,7 @@ class Thread:
     def check_no_fault(self) -> None:
         """For calls that fail once a kernel has faulted, but have no need to open the device."""
         if self.contexts and (device := self.contexts[-1].opened):
-            device.scheduler.check()
+            device.check()
 
     def stream(self, handle: int = 0) -> Stream:
         if handle > PER_THREAD_STREAM:
