@@ -10,15 +10,13 @@ demo: .venv/runtime
 test: lint
 	$(BIN)/pytest -n auto
 
-# Also the tests that are slow, or that download large packages.
-test-all: lint
+# Also every recording, and the tests that are slow or that download large packages.
+test-all: lint conformance
 	$(BIN)/pytest -n auto -m ""
 
-# Every instruction form that was recorded on a GPU. It takes several minutes.
+# Everything that was recorded on a GPU; see docs/conformance.md.
 conformance: .venv/runtime
-	$(BIN)/python -m conformance.replay --isa ptx
-	$(BIN)/python -m conformance.replay --isa sass
-	$(BIN)/python -m conformance.tensor.replay --isa sass
+	$(BIN)/python -m conformance replay
 
 coverage: .venv/runtime
 	$(BIN)/python -m conformance.coverage

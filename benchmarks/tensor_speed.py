@@ -5,9 +5,13 @@ import time
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
+from conformance.compiler import RECORDED_ARCHITECTURE
+from conformance.ptx_kernels import module_text
 from conformance.tensor import mma, wgmma, wmma
 from conformance.tensor.case import Case
-from conformance.tensor.replay import simulate
+from warploom import Simulator
 
 MULTIPLY_ADDS = 1 << 31
 RUNS = 3
@@ -29,11 +33,12 @@ def repeated(case: Case, count: int) -> Case:
 
 
 def seconds(case: Case) -> float:
-    start = time.process_time()
-    (results,) = simulate([case], "ptx")
-    if isinstance(results, Exception):
-        raise results
-    return time.process_time() - start
+    with Simulator(mode="functional", isa="ptx", threads=1) as gpu:
+        kernel = gpu.compile(module_text({"repeated": case}, RECORDED_ARCHITECTURE)).kernel("repeated")
+        inputs, results = np.frombuffer(case.inputs(), np.uint8), np.zeros(case.result_bytes, np.uint8)
+        start = time.process_time()
+        gpu.launch(kernel, case.trials, case.threads, inputs, results, 0)
+        return time.process_time() - start
 
 
 def main() -> None:

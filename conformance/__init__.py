@@ -1,1 +1,1 @@
-"""The differential harness: every instruction form runs on a real GPU, and warploom must give the same bits."""
+"""Records what a real GPU does, and checks that warploom does the same. docs/conformance.md is the guide."""

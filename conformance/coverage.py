@@ -1,30 +1,29 @@
 """`python -m conformance.coverage` rewrites docs/coverage.md: which definitions the hardware recordings exercise."""
 
-import subprocess
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from conformance import recordings
-from conformance.kernels import ARCH
-from conformance.replay import FORMS_PER_MODULE, ISAS, module_of
-from conformance.tensor import recordings as tensor_recordings
-from conformance.tensor.replay import module_of as tensor_module_of
-from conformance.textures import probe
-from conformance.textures import record as textures
+from conformance import ptx_kernels
+from conformance.compiler import RECORDED_ARCHITECTURE
+from conformance.replay import path_with_nvcc, recorded_cases
+from conformance.suite import load, suite_names
+from conformance.textures import accesses
 from warploom.compiler.linking.loader import LoadedModule
 from warploom.errors import UnsupportedError
+from warploom.isa.binary.image import ImageKind
+from warploom.isa.binary.modules import read_images
 from warploom.isa.definitions import DEFINITIONS, Definition
 from warploom.isa.program.module import Module
 from warploom.isa.ptx.parser import parse_module
 from warploom.isa.sass.lifter import lift_module
 from warploom.memory.arena import DeviceMemory
-from warploom.support.toolkit import tool_path
 
 PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
+ISAS = ("ptx", "sass")
 LONGEST_LIST = 24
 INTRODUCTION = """# Instruction coverage
 
@@ -73,23 +72,18 @@ def allowed(definition: Definition) -> list[str]:
     return [word for name in names for word in definition.choices.get(name, name).split()]
 
 
-def texture_module(isa: str) -> Module:
-    with TemporaryDirectory() as folder:
-        output, kind = Path(folder, "probe"), "-ptx" if isa == "ptx" else "-cubin"
-        (source := Path(folder, "probe.cu")).write_text(probe.source(textures.all_cases()))
-        subprocess.run([tool_path("nvcc"), "-arch=sm_90", kind, source, "-o", output], check=True)
-        return parse_module(output.read_text(), "probe") if isa == "ptx" else lift_module(output.read_bytes(), "probe")
+def recorded_binaries() -> Iterator[bytes]:
+    for name in suite_names():
+        if load(name).run is ptx_kernels.run:
+            for batch in ptx_kernels.batches(recorded_cases(name)):
+                yield ptx_kernels.assemble(batch, RECORDED_ARCHITECTURE)[1]
+    yield accesses.build_probe(RECORDED_ARCHITECTURE, "-fatbin").read_bytes()
 
 
 def recorded_modules() -> Iterator[Module]:
-    for isa in ISAS:
-        for family in recordings.FAMILIES:
-            forms = list(recordings.read(family))
-            for start in range(0, len(forms), FORMS_PER_MODULE):
-                yield module_of(forms[start : start + FORMS_PER_MODULE], isa, ARCH)[1]
-        for family in tensor_recordings.FAMILIES:
-            yield tensor_module_of(tensor_recordings.cases(family), isa)
-        yield texture_module(isa)
+    for image in (image for binary in recorded_binaries() for image in read_images(binary, "cases")):
+        is_ptx = image.kind is ImageKind.PTX
+        yield parse_module(image.text(), image.origin) if is_ptx else lift_module(image.content(), image.origin)
 
 
 def executable_definitions(opcode: str) -> list[Definition]:
@@ -114,4 +108,5 @@ def page(modules: Iterable[Module]) -> str:
 
 
 if __name__ == "__main__":
+    os.environ["PATH"] = path_with_nvcc()
     PAGE.write_text(page(recorded_modules()))

@@ -1,22 +1,24 @@
-"""Records FCHK, which sends a division to its slow path. No PTX exposes it, so it is patched over a comparison.
-
-On a machine with an sm_90 GPU: python3 -m conformance.division_check CUBIN OUT.npz, with `KERNEL` assembled into CUBIN.
-"""
+"""FCHK, which sends a division to its slow path. No PTX exposes it, so it is patched over a comparison."""
 
 import struct
-import sys
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from conformance.kernels import BLOCK_THREADS, HEADER
+from conformance import driver
+from conformance.compiler import RECORDED_ARCHITECTURE, build
+from conformance.ptx_kernels import header
+from conformance.recordings import pack, unpack
+from conformance.suite import Result, Suite
 
+BLOCK_THREADS = 128
 FRACTIONS = (0, 1, 0x40_0000, 0x7F_FFFF)
 FSETP, FCHK = 0x20B, 0x302
 OPCODE_MASK, PREDICATE_RESULT_MASK = 0xFFF, 7 << 17
 WAIT_FOR_ALL = 0x3F << 52
 SIGNAL_SCOREBOARD_0 = 0x0E24 << 40  # after a stall of two cycles, so that the next instruction sees it
-KERNEL = f"""{HEADER}
+KERNEL = f"""{header(RECORDED_ARCHITECTURE)}
 .visible .entry check(.param .u64 inputs, .param .u64 results) {{
     .reg .b32 case, thread, flag; .reg .b64 base, at; .reg .f32 a, b; .reg .pred p;
     mov.u32 case, %ctaid.x; mov.u32 thread, %tid.x; mad.lo.u32 case, case, {BLOCK_THREADS}, thread;
@@ -27,12 +29,17 @@ KERNEL = f"""{HEADER}
 }}"""
 
 
-def operand_pairs() -> np.ndarray:
+class Case(NamedTuple):
+    name: str
+    pairs: np.ndarray
+
+
+def cases() -> Iterator[Case]:
     """Every pair of exponents, each with a few fractions. Signs alternate."""
     values = np.array([exponent << 23 | fraction for exponent in range(256) for fraction in FRACTIONS], np.uint32)
     pairs = np.stack(np.meshgrid(values, values, indexing="ij"), axis=-1).reshape(-1, 2)
     pairs.reshape(-1)[::3] |= 1 << 31
-    return pairs
+    yield Case("every pair of exponents", pairs)
 
 
 def patched(cubin: bytes) -> bytes:
@@ -46,22 +53,14 @@ def patched(cubin: bytes) -> bytes:
     return bytes(content)
 
 
-def record(cubin: bytes, output: Path) -> None:
-    from cuda.bindings import driver
-
-    from conformance.hardware import Gpu, checked
-
-    gpu, pairs = Gpu(), operand_pairs()
-    inputs, results, _ = gpu.pointers.tolist()
-    arguments = gpu.pointers.ctypes.data + 8 * np.arange(2, dtype=np.uint64)
-    kernel = checked(driver.cuModuleGetFunction(checked(driver.cuModuleLoadData(cubin)), b"check"))
-    checked(driver.cuMemcpyHtoD(inputs, pairs.ctypes.data, pairs.nbytes))
-    shape = (len(pairs) // BLOCK_THREADS, 1, 1, BLOCK_THREADS, 1, 1)
-    checked(driver.cuLaunchKernel(kernel, *shape, 0, 0, arguments.ctypes.data, 0))
-    answer = np.empty(len(pairs), np.uint8)
-    checked(driver.cuMemcpyDtoH(answer.ctypes.data, results, answer.size))
-    np.savez_compressed(output, slow=np.packbits(answer))
+def run(chosen: Sequence[Case]) -> Iterator[Result]:
+    """A result has a bit for each pair, which is set if it takes the slow path."""
+    cubin = build({"check.ptx": KERNEL}, "-cubin", f"-arch={RECORDED_ARCHITECTURE}").read_bytes()
+    with driver.loaded(patched(cubin)) as module:
+        for _, pairs in chosen:
+            with driver.on_device(pairs.tobytes(), bytes(len(pairs))) as (inputs, results):
+                driver.launch(module, "check", len(pairs) // BLOCK_THREADS, BLOCK_THREADS, inputs, results)
+                yield pack(np.packbits(np.frombuffer(driver.read(results, len(pairs)), "u1")).tobytes())
 
 
-if __name__ == "__main__":
-    record(patched(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2]))
+SUITE = Suite(cases, run, agrees=lambda case, found, recorded: unpack(found) == unpack(recorded), isas=("sass",))

@@ -1,15 +1,21 @@
 """Seeded random CUDA programs, whose output does not depend on how a GPU or a simulator runs them.
 
-`python -m conformance.random_programs SEED KERNELS > program.cu`, then build with `nvcc -fmad=false`: otherwise ptxas
-fuses what the PTX leaves apart. The program prints one hash for each kernel. What an H100 printed is in
-`recordings/random_programs`.
+They are built with `nvcc -fmad=false`: otherwise ptxas fuses what the PTX leaves apart. A program prints one hash for
+each kernel. `python -m conformance.random_programs SEED KERNELS` prints a program's source.
 """
 
 import random
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
+from conformance import driver
+from conformance.compiler import both_isas, build, printed_lines
+from conformance.suite import Result, Suite
+
+KERNELS_BY_SEED = {1: 40, 2: 80}
 NVCC_FLAGS = ("-fmad=false", "-w")
 # A letter is a type: u and i are 32 bits, w and l 64, then float, double, half2 and a condition.
 TYPES = {"u": "unsigned", "i": "int", "w": "unsigned long long", "l": "long long", "f": "float", "d": "double"}
@@ -158,11 +164,31 @@ def _hashed(variable: str) -> str:
     return f"hash = hash * 1000003 + {f'bits({variable})' if variable[0] in 'fdh' else variable};"
 
 
-def program_text(seed: int, kernels: int) -> str:
-    bodies = ["\n".join(KernelWriter(f"{seed}.{number}").lines(f"kernel{number}")) for number in range(kernels)]
-    launches = " ".join(f"run({number}, kernel{number});" for number in range(kernels))
+def program_text(seed: int, numbers: Sequence[int]) -> str:
+    bodies = ["\n".join(KernelWriter(f"{seed}.{number}").lines(f"kernel{number}")) for number in numbers]
+    launches = " ".join(f"run({number}, kernel{number});" for number in numbers)
     return "\n".join((PRELUDE, *bodies, f"int main() {{ {launches} }}\n"))
 
 
+class Case(NamedTuple):
+    name: str
+    seed: int
+    number: int
+
+
+def cases() -> Iterator[Case]:
+    for seed, kernels in KERNELS_BY_SEED.items():
+        yield from (Case(f"seed {seed} kernel {number}", seed, number) for number in range(kernels))
+
+
+def run(chosen: Sequence[Case]) -> Iterator[Result]:
+    for seed, of_seed in groupby(chosen, lambda case: case.seed):
+        numbers = [case.number for case in of_seed]
+        program = build({"random.cu": program_text(seed, numbers)}, *NVCC_FLAGS, both_isas(driver.architecture()))
+        yield from printed_lines(program)[: len(numbers)]
+
+
+SUITE = Suite(cases, run)
+
 if __name__ == "__main__":
-    print(program_text(int(sys.argv[1]), int(sys.argv[2])))
+    print(program_text(int(sys.argv[1]), range(int(sys.argv[2]))))

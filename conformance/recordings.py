@@ -1,35 +1,48 @@
-"""What the hardware gave: for each family a text file with the hash of the results and the form on each line."""
+"""What the GPU gave: for each suite, a JSON file with each case's result under the case's name."""
 
+import base64
 import hashlib
-import re
-from functools import cache
-from importlib import import_module
+import json
+import lzma
 from pathlib import Path
+from typing import NamedTuple
 
-from conformance.forms import Form
+from conformance.suite import Result
 
 FOLDER = Path(__file__).with_name("recordings")
-FAMILIES = sorted(path.stem for path in Path(__file__).with_name("families").glob("[a-z]*.py"))
+LONGEST_LINE = 400
 
 
-@cache
-def candidates(family: str) -> list[Form]:
-    """Every form that might be legal; ptxas decides."""
-    return list(dict.fromkeys(import_module(f"conformance.families.{family}").forms()))
+class Recording(NamedTuple):
+    recorded_on: list[str]
+    results: dict[str, Result]
 
 
-def fingerprint(results: bytes) -> str:
-    return hashlib.sha256(results).hexdigest()[:12]
+def read(suite: str, folder: Path = FOLDER) -> Recording:
+    """It is empty if the suite has not been recorded."""
+    path = folder / f"{suite}.json"
+    return Recording(**json.loads(path.read_text())) if path.exists() else Recording([], {})
 
 
-def write(folder: Path, family: str, origin: str, fingerprints: dict[Form, str]) -> None:
-    lines = [f"# {origin}", *(f"{digest} {form.text}" for form, digest in fingerprints.items())]
-    (folder / f"{family}.txt").write_text("\n".join(lines) + "\n")
+def write(suite: str, recording: Recording, folder: Path = FOLDER) -> None:
+    """A case has a line of its own, and a long list has one for each item, so that diffs are easy to read."""
+    lines = ",\n".join(
+        f"{json.dumps(name)}: {json.dumps(result, indent=1 if len(json.dumps(result)) > LONGEST_LINE else None)}"
+        for name, result in recording.results.items()
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    text = f'{{"recorded_on": {json.dumps(recording.recorded_on)}, "results": {{\n{lines}\n}}}}\n'
+    (folder / f"{suite}.json").write_text(text)
 
 
-def read(family: str, matching: str | re.Pattern[str] = "") -> dict[Form, str]:
-    """The family's recorded forms, or those that a pattern finds, with their fingerprints."""
-    path = FOLDER / f"{family}.txt"
-    forms = {form.text: form for form in candidates(family)}
-    lines = (line.split(" ", 1) for line in path.read_text().splitlines()[1:])
-    return {forms[text]: digest for digest, text in lines if re.search(matching, text)}
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def pack(content: bytes) -> str:
+    """For a result that must be kept whole."""
+    return base64.b64encode(lzma.compress(content)).decode()
+
+
+def unpack(text: str) -> bytes:
+    return lzma.decompress(base64.b64decode(text))

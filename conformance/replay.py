@@ -1,113 +1,107 @@
-"""`python -m conformance.replay [FAMILY...]` runs the recorded forms in warploom, and lists those that differ."""
+"""Runs recorded cases under `warploom run`, and compares their results with the GPU's."""
 
-import argparse
+import json
+import os
 import re
-import struct
-from collections.abc import Iterator, Sequence
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
-
-import numpy as np
+from tempfile import TemporaryDirectory
 
 from conformance import recordings
-from conformance.forms import Form
-from conformance.kernels import (
-    ARCH,
-    BLOCK_THREADS,
-    SCRATCH_BYTES_PER_THREAD,
-    assemble,
-    input_bytes,
-    inputs_of,
-    module_text,
-    result_columns,
-)
-from warploom.compiler.linking.loader import LoadedModule
-from warploom.engine.functional.simulator import FunctionalSimulator
-from warploom.engine.launch import Launch
-from warploom.engine.services import DeviceServices
-from warploom.errors import WarploomError
-from warploom.gpus import load_gpu
-from warploom.isa.program.module import Module
-from warploom.isa.ptx.parser import parse_module
-from warploom.isa.sass.lifter import lift_module
-from warploom.memory.arena import DeviceMemory
+from conformance.suite import FOLDER, ILLEGAL, NO_RESULT, Case, Result, Simulation, Suite, load
 from warploom.support.toolkit import tool_path
 
-ISAS = ("ptx", "sass")
-FORMS_PER_MODULE = 200
-REGISTERS = 64  # only occupancy depends on it
+WARPLOOM = [sys.executable, "-m", "warploom"]
+LONGEST_DIFFERENCE = 500
 
 
-def module_of(forms: Sequence[Form], isa: str, arch: str) -> tuple[Sequence[Form], Module]:
-    """An older architecture lacks some forms, and those are left out."""
-    if isa == "ptx":
-        return forms, parse_module(module_text(forms), "forms.ptx")
-    accepted, cubin = assemble(forms, tool_path("ptxas"), arch)
-    if arch == ARCH and (refused := set(forms) - set(accepted)):
-        raise RuntimeError(f"ptxas no longer accepts {refused.pop().text}")
-    return accepted, lift_module(cubin, "forms.cubin")
+@dataclass
+class Report:
+    messages: str  # what warploom printed; the faults that some cases provoke are among them
+    agreeing: int = 0
+    known_misses: int = 0
+    illegal: int = 0  # on an older GPU than the recorded one
+    failures: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        counts = {"agree": self.agreeing, "known misses": self.known_misses, "not on this GPU": self.illegal}
+        counts["FAIL"] = len(self.failures)
+        summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        return "\n".join((summary, *self.failures, self.messages)) if self.failures else summary
 
 
-def simulate(forms: Sequence[Form], isa: str, arch: str = ARCH) -> Iterator[tuple[Form, bytes | WarploomError]]:
-    """Each form's results, or why there are none."""
-    memory, simulator = DeviceMemory(), FunctionalSimulator(load_gpu("h100", ()), 1)
-    services = DeviceServices(memory)
-    for start in range(0, len(forms), FORMS_PER_MODULE):
-        batch, code = module_of(forms[start : start + FORMS_PER_MODULE], isa, arch)
-        module = LoadedModule(code, memory)
-        for index, form in enumerate(batch):
-            given = input_bytes(form) or b"\0"
-            sizes = (len(given), form.result_bytes, form.cases * SCRATCH_BYTES_PER_THREAD)
-            inputs, results, _ = buffers = [memory.allocate(size) for size in sizes]
-            memory.view(inputs, len(given))[:] = given
-            shape = (form.cases // BLOCK_THREADS, 1, 1), (BLOCK_THREADS, 1, 1)
-            try:
-                kernel = module.kernel(f"form{index}")
-                simulator.run(Launch(kernel, *shape, struct.pack("3Q", *buffers), services, REGISTERS))
-                yield form, bytes(memory.view(results, form.result_bytes))
-            except WarploomError as error:
-                yield form, error
-            for buffer in buffers:
-                memory.free(buffer)
-        module.unload()
+def path_with_nvcc() -> str:
+    """A replay compiles with the nvcc that is installed with warploom."""
+    return f"{tool_path('nvcc').parent}{os.pathsep}{os.environ['PATH']}"
 
 
-def first_difference(form: Form, expected: bytes, results: bytes) -> str:
-    columns = inputs_of(form), result_columns(form, expected), result_columns(form, results)
-    differing = np.flatnonzero((np.array(columns[1]) != np.array(columns[2])).any(axis=0))
-    given, wanted, got = (" ".join(f"{column[differing[0]]:#x}" for column in group) for group in columns)
-    return f"{len(differing)} cases differ; case {differing[0]}, {given}, gives {got} instead of {wanted}"
+def recorded_cases(name: str, matching: str | re.Pattern[str] = "") -> list[Case]:
+    """The suite's cases that have a result to compare with, or those of them whose names a pattern finds."""
+    cases, recorded = load(name).cases, recordings.read(name).results
+    if lost := recorded.keys() - cases.keys():
+        raise LookupError(f"{name} no longer has the recorded case {min(lost)!r}; record the suite again")
+    names = (each for each, result in recorded.items() if not str(result).startswith(NO_RESULT))
+    return [cases[each] for each in names if re.search(matching, each)]
 
 
-def differences(recorded: dict[Form, str], isa: str, outputs: Path | None = None, arch: str = ARCH) -> Iterator[str]:
-    """A line for each form that does not give what was recorded. `outputs` is the GPU's full results, if kept."""
-    for form, results in simulate(list(recorded), isa, arch):
-        if isinstance(results, WarploomError):
-            yield f"{form.text}: {results}"
-        elif recordings.fingerprint(results) != recorded[form]:
-            expected = outputs and np.load(outputs)[recorded[form]].tobytes()
-            yield f"{form.text}: {first_difference(form, expected, results) if expected else 'differs'}"
+def replay(
+    name: str,
+    cases: Sequence[Case],
+    isa: str,
+    *,
+    mode: str = "functional",
+    gpu: str = "h100",
+    options: Sequence[str | Path] = (),
+    outputs: Path | None = None,
+) -> Report:
+    """`options` are further ones for `warploom run`. `outputs` is the folder of whole results that recording filled."""
+    if not cases:
+        raise ValueError(f"no case of {name} was chosen")
+    with TemporaryDirectory() as folder:
+        results = Path(folder, "results.json")
+        command = [*WARPLOOM, "run", "--quiet", "--isa", isa, "--mode", mode, "--gpu", gpu, *options, "--"]
+        request = {
+            "name": name,
+            "case_names": [case.name for case in cases],
+            "simulation": Simulation(isa, mode, gpu),
+            "results": results,
+            "outputs": outputs,
+        }
+        done = subprocess.run(
+            [*command, sys.executable, "-m", "conformance.record", "--for-replay"],
+            input=json.dumps(request, default=os.path.abspath),
+            env=os.environ | {"PATH": path_with_nvcc(), "PYTHONPATH": str(FOLDER.parent)},
+            capture_output=True,
+            text=True,
+        )
+        if not results.exists():  # the exit status says nothing, since some cases are meant to fault
+            raise RuntimeError(f"{name} did not run:\n{done.stderr}")
+        all_found = json.loads(results.read_text())
+    suite, recorded, report = load(name), recordings.read(name).results, Report(done.stderr)
+    for case, found in zip(cases, all_found, strict=True):
+        agrees, known_miss = suite.agrees(case, found, recorded[case.name]), suite.known_miss(case)
+        if found == ILLEGAL and gpu != "h100":
+            report.illegal += 1
+        elif agrees and known_miss:
+            report.failures.append(f"{case.name}: agrees, but is listed as a known miss ({known_miss})")
+        elif agrees:
+            report.agreeing += 1
+        elif known_miss:
+            report.known_misses += 1
+        else:
+            how = difference(suite, case, found, recorded[case.name], outputs)
+            report.failures.append(f"{case.name}: {how[:LONGEST_DIFFERENCE]}")
+    return report
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=recordings.FAMILIES)
-    parser.add_argument("--isa", choices=ISAS, default="ptx")
-    parser.add_argument("--arch", default=ARCH, help="what to assemble for, with --isa sass")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="only each Nth form")
-    parser.add_argument("--matching", type=re.compile, default="", help="only the forms that this pattern finds")
-    parser.add_argument("--outputs", type=Path, help="the folder that `conformance.record --outputs` filled")
-    options = parser.parse_args()
-    if unknown := set(options.families) - set(recordings.FAMILIES):
-        parser.error(f"there is no family {unknown.pop()}; there are {', '.join(recordings.FAMILIES)}")
-    failed, replayed = False, 0
-    for family in options.families:
-        recorded = dict(list(recordings.read(family, options.matching).items())[:: options.every])
-        outputs = options.outputs and options.outputs / f"{family}.npz"
-        lines = list(differences(recorded, options.isa, outputs, options.arch))
-        print(*lines, f"{family}: {len(lines)} of {len(recorded)} forms differ", sep="\n", flush=True)
-        failed, replayed = failed or bool(lines), replayed + len(recorded)
-    return failed or not replayed
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+def difference(suite: Suite, case: Case, found: Result, recorded: Result, outputs: Path | None) -> str:
+    if isinstance(found, list) and isinstance(recorded, list):
+        pairs = enumerate(zip_longest(found, recorded))
+        return "; ".join(f"[{index}] {ours!r}, not {theirs!r}" for index, (ours, theirs) in pairs if ours != theirs)
+    if outputs and suite.explain and all((outputs / str(each)).exists() for each in (found, recorded)):
+        return suite.explain(case, (outputs / found).read_bytes(), (outputs / recorded).read_bytes())
+    return f"{found}, not {recorded}"

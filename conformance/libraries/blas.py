@@ -8,18 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import (
-    TYPES,
-    Case,
-    Cases,
-    OnDevice,
-    call,
-    contents,
-    created,
-    must,
-    small_numbers,
-    stored,
-)
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
+from conformance.libraries.client import TYPES, Case, Cases, OnDevice, contents, small_numbers, stored
 
 # A line is names, the letters that stand for their *, and parameters. Capitals are arrays and [A] is an array of
 # pointers; a real scalar or result starts with r; a data type is type:<role>.
@@ -185,3 +176,6 @@ def _scalars(random: np.random.RandomState, word: str, letter: str) -> Any:
     if word in ("ralpha", "rbeta", "rresult"):
         letter = {"C": "S", "Z": "D"}.get(letter, letter)
     return stored(random.choice([2 - 1j, -1 + 2j, 1, 3j if "beta" in word else -2]), letter)
+
+
+SUITE = suite_of(cases)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from conformance.driver import call, must
+from conformance.libraries.answers import suite_of
 from conformance.libraries.blas import SMALL, draw_arguments, handle, routines, tolerance_of
-from conformance.libraries.client import Case, Cases, OnDevice, call, captured, contents, must, side_stream
+from conformance.libraries.client import Case, Cases, OnDevice, captured, contents, side_stream
 
 Changes = dict[int, int | str]  # by position: a number, or what to do with the memory that it points to
 EDGES = {
@@ -124,3 +126,6 @@ def _captured(name: str, signature: str, letter: str, on_device: int) -> list[An
     answers = captured(lambda: call(f"cublas{name}", handle(), *arguments), lambda: contents(*outputs))
     must("cublasSetStream_v2", handle(), 0)
     return answers
+
+
+SUITE = suite_of(cases)

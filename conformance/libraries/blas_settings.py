@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
 from conformance.libraries.blas import handle
 from conformance.libraries.client import (
     TYPES,
@@ -13,11 +15,8 @@ from conformance.libraries.client import (
     Cases,
     OnDevice,
     answer_to,
-    call,
     captured,
     contents,
-    created,
-    must,
     side_stream,
     small_numbers,
     stored,
@@ -152,3 +151,6 @@ def _copy(name: str, change: tuple[int, int] | None) -> list[Any]:
         arguments[change[0]] = change[1]
     run = partial(call, f"cublas{name}", *arguments["Vector" in name :])
     return [run(), *contents(device, host)] if change else captured(run, lambda: contents(device, host))
+
+
+SUITE = suite_of(cases)

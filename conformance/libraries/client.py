@@ -1,6 +1,5 @@
-"""An ordinary client of the libraries, through ctypes. It does not know whether they are NVIDIA's."""
+"""What the libraries' cases share: their types, and arrays on the device."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -8,15 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from conformance.driver import call, created, must
+
 Array: TypeAlias = NDArray[Any]
-FILES = {
-    "cublasLt": "libcublasLt.so.13",
-    "cublas": "libcublas.so.13",
-    "cufft": "libcufft.so.12",
-    "curand": "libcurand.so.10",
-    "cuda": "libcudart.so.13",
-    "nvml": "libnvidia-ml.so.1",
-}
 DEFAULT_DIRECTION = 4
 # A type's cudaDataType and its NumPy type. NumPy's lack of a type shows as an unsigned one.
 TYPES = {
@@ -40,36 +33,6 @@ class Case(NamedTuple):
 
 
 Cases: TypeAlias = Iterator[Case]
-
-
-@cache
-def _library(prefix: str) -> ctypes.CDLL:
-    return ctypes.CDLL(FILES[prefix])
-
-
-def function(name: str) -> Any:
-    return getattr(_library(next(prefix for prefix in FILES if name.startswith(prefix))), name)
-
-
-def call(name: str, *arguments: Any) -> int:
-    """An array is passed as a host pointer, and a NumPy float by value."""
-    return int(function(name)(*map(_argument, arguments)))
-
-
-def must(name: str, *arguments: Any) -> None:
-    if status := call(name, *arguments):
-        raise RuntimeError(f"{name} gave {status}")
-
-
-def created(name: str, *arguments: Any) -> int:
-    must(name, result := np.zeros(1, "u8"), *arguments)
-    return int(result[0])
-
-
-def _argument(value: Any) -> Any:
-    if isinstance(value, np.floating):
-        return (ctypes.c_float if value.itemsize == 4 else ctypes.c_double)(float(value))
-    return ctypes.c_uint64(value.ctypes.data if isinstance(value, np.ndarray) else int(value))
 
 
 def answer_to(name: str, *arguments: Any) -> list[Any]:

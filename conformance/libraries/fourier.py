@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import TYPES, Array, Case, Cases, OnDevice, answer_to, call, created, must, stored
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
+from conformance.libraries.client import TYPES, Array, Case, Cases, OnDevice, answer_to, stored
 
 # A transform's cufftType, and the letters of its input and output.
 KINDS = {
@@ -104,3 +106,6 @@ def _wrong_uses() -> list[Any]:
         call("cufftDestroy", plan),
         call("cufftExecC2C", plan, data, data, -1),
     ]
+
+
+SUITE = suite_of(cases)

@@ -6,18 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import (
-    Case,
-    Cases,
-    OnDevice,
-    answer_to,
-    call,
-    captured,
-    contents,
-    created,
-    must,
-    side_stream,
-)
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
+from conformance.libraries.client import Case, Cases, OnDevice, answer_to, captured, contents, side_stream
 from conformance.libraries.fourier import KINDS
 
 TOLERANCE, INVALID_TYPE = 3e-6, 3
@@ -139,3 +130,6 @@ def _arranged(how: str) -> list[Any]:
 def _impossible_spectrum(shape: tuple[int, ...]) -> list[Any]:
     plan, target = created(f"cufftPlan{len(shape)}d", *shape, KINDS["C2R"][0], 1), OnDevice(np.zeros(32, "f4"))
     return [call("cufftExecC2R", plan, _signal(64), target), target.read()]
+
+
+SUITE = suite_of(cases)

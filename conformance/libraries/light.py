@@ -7,19 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from conformance.driver import call, created, function, must
+from conformance.libraries.answers import suite_of
 from conformance.libraries.blas import handle
-from conformance.libraries.client import (
-    TYPES,
-    Case,
-    Cases,
-    OnDevice,
-    call,
-    created,
-    function,
-    must,
-    small_numbers,
-    stored,
-)
+from conformance.libraries.client import TYPES, Case, Cases, OnDevice, small_numbers, stored
 
 M, N, K, LEADING, BATCH_STEP = 48, 16, 32, 64, 64 * 64
 EPILOGUES = {"none": 1, "relu": 2, "bias": 4, "relu bias": 6, "gelu": 32, "gelu bias": 36, "gelu aux bias": 164}
@@ -165,3 +156,6 @@ def _unread(alpha: int, beta: int) -> list[Any]:
     must("cublasSetPointerMode_v2", handle(), 0)
     status = call("cublasSgemm_v2", handle(), 0, 0, 8, 8, 8, stored(alpha, "S"), a, 8, a, 8, stored(beta, "S"), c, 8)
     return [status, c.read()]
+
+
+SUITE = suite_of(cases)

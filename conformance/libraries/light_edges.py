@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
 from conformance.libraries.blas import handle
 from conformance.libraries.client import (
     TYPES,
     Case,
     Cases,
     OnDevice,
-    call,
     captured,
     contents,
-    created,
-    must,
     side_stream,
     small_numbers,
     stored,
@@ -256,3 +255,6 @@ def _copied(kind: str) -> list[Any]:
     for index, descriptor in enumerate([original, copy]):
         must(f"cublasLt{kind}GetAttribute", descriptor, 0, held[index:], 4, 0)
     return list(held.tolist())
+
+
+SUITE = suite_of(cases)

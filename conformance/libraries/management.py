@@ -1,13 +1,17 @@
 """NVML's answers to calls that are early, late, or given null or too little room."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import Array, Case, Cases, call, function, must
+from conformance.driver import call, function, must
+from conformance.libraries.answers import answers_of, suite_of
+from conformance.libraries.client import Array, Case, Cases
+from conformance.suite import Result, Simulation
 
 # `out` is room for a result, and `room` is its size.
 CALLS = """
@@ -119,3 +123,12 @@ def _clocks(known: dict[str, Any]) -> list[Any]:
 def _texts() -> list[Any]:
     function("nvmlErrorString").restype = ctypes.c_char_p
     return [function("nvmlErrorString")(code).decode() for code in (*range(32), 999)]
+
+
+def _simulate(chosen: Sequence[Case], _: Simulation) -> Iterator[Result]:
+    """Cases run in a forked process, in which warploom assumes that the parent has started NVML. This undoes that."""
+    call("nvmlShutdown")
+    return map(answers_of, chosen)
+
+
+SUITE = replace(suite_of(cases), simulate=_simulate, isas=("auto",))

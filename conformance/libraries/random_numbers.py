@@ -6,18 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.libraries.client import (
-    Case,
-    Cases,
-    OnDevice,
-    answer_to,
-    call,
-    captured,
-    contents,
-    created,
-    must,
-    side_stream,
-)
+from conformance.driver import call, created, must
+from conformance.libraries.answers import suite_of
+from conformance.libraries.client import Case, Cases, OnDevice, answer_to, captured, contents, side_stream
 
 GENERATORS = {"xorwow": (101, 4096), "philox": (161, 4 * 65536)}  # its curandRngType, and the values in one round
 SINGLE = ["", "Uniform", "Normal", "LogNormal"]
@@ -155,3 +146,6 @@ def _barely_aligned(code: int, name: str) -> list[Any]:
     values = OnDevice(np.zeros(12, kind if name else "u4"))
     start = values.address + values.content.itemsize
     return [call(f"curandGenerate{name}", _new(code, False), start, 10, kind(0.3), kind(-1.7)), values.read()]
+
+
+SUITE = suite_of(cases)

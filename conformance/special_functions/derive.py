@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conformance.special_functions.record import ONE, unpack
+from conformance.special_functions.sweeps import ONE, unpack
 from warploom.isa.semantics.approximate.interpolator import (
     COEFFICIENTS,
     OFFSET_BITS,

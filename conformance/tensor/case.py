@@ -1,12 +1,14 @@
 """A test kernel: each block is one trial, which loads its registers and shared memory, acts, and stores its results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from conformance.kernels import HEADER
+from conformance import driver, ptx_kernels
+from conformance.suite import Suite
+from conformance.tensor.maps import MAP_BYTES, MapRequest, encode
 from conformance.values import Dice
 
 
@@ -19,22 +21,6 @@ class Registers(NamedTuple):
 
     def __str__(self) -> str:
         return "{" + ", ".join(f"%{self.name}{index}" for index in range(self.count)) + "}"
-
-
-class MapRequest(NamedTuple):
-    """A `TensorDescription`, for machines that have a GPU but not warploom."""
-
-    data_type: int
-    sizes: tuple[int, ...]
-    strides: tuple[int, ...]
-    box: tuple[int, ...]  # for im2col: channels, pixels
-    steps: tuple[int, ...]
-    interleave: int = 0
-    swizzle: int = 0
-    promotion: int = 0
-    fill: int = 0
-    lower_corner: tuple[int, ...] = ()
-    upper_corner: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +58,17 @@ class Case:
         if self.writes == "global":
             return results + self.register_bytes(self.results)
         return inputs + self.input_bytes - self.global_bytes
+
+    def kernel_text(self, name: str) -> str:
+        return " ".join(kernel_lines(self, name))
+
+    def launch(self, module: int, name: str) -> bytes:
+        size = self.trials * self.result_bytes
+        with driver.on_device(self.inputs(), bytes(size), bytes(MAP_BYTES)) as (inputs, results, tensor_map):
+            if self.tensor_map:
+                driver.write(tensor_map, encode(self.tensor_map, self.tensor_address(inputs, results)))
+            driver.launch(module, name, self.trials, self.threads, inputs, results, tensor_map)
+            return driver.read(results, size)
 
 
 class Choices:
@@ -136,6 +133,12 @@ def kernel_lines(case: Case, name: str) -> Iterator[str]:
     yield "ret; }"
 
 
-def module_text(cases: Sequence[Case]) -> str:
-    """Kernel `case<i>` takes three pointers: the inputs, the results and the tensor map."""
-    return HEADER + "".join(" ".join(kernel_lines(case, f"case{index}")) + "\n" for index, case in enumerate(cases))
+def first_difference(case: Case, found: bytes, recorded: bytes) -> str:
+    ours, theirs = (np.frombuffer(each, "<u4").reshape(case.trials, -1) for each in (found, recorded))
+    (trial, word), *_ = differing = np.argwhere(ours != theirs).tolist()
+    values = f"{ours[trial, word]:#x}, not {theirs[trial, word]:#x}"
+    return f"{len(differing)} words differ; word {word} of trial {trial} is {values}"
+
+
+def suite_of(cases: Callable[[], Iterable[Case]]) -> Suite:
+    return Suite(cases, ptx_kernels.run, explain=first_difference)

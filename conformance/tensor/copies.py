@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
-from conformance.tensor.case import Case, Choices, MapRequest, Registers, random_bytes, same_in_all_threads
+from conformance.tensor.case import Case, Choices, Registers, random_bytes, same_in_all_threads, suite_of
 from conformance.tensor.elements import THEMES, matrix_bytes
+from conformance.tensor.maps import MapRequest
 
 # In the order of CUtensorMapDataType; the last three are f32 flushed to zero, tf32, and tf32 flushed to zero.
 ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "f32", "f32")
@@ -224,26 +225,4 @@ def cases() -> Iterator[Case]:
     yield from misuses()
 
 
-def encodings() -> Iterator[tuple[MapRequest, int]]:
-    """Requests to encode, each with its tensor's address. Most have one argument at or past a limit."""
-    limits = {
-        "sizes": (0, 1 << 16, 1 << 20, 1 << 32, (1 << 32) + 1),
-        "strides": (0, 8, 16, 48, 1 << 21, (1 << 40) - 32, 1 << 40),
-        "box": (0, 3, 64, 128, 256, 257, 1024, 1025),
-        "steps": (0, 2, 8, 9),
-        "lower_corner": (-32769, -32768, -129, -128, -17, -16, 15, 16),
-        "upper_corner": (-40, -3, 15, 16, 127, 128, 32767, 32768),
-    }
-    for index in range(1200):
-        choices = Choices(f"encoding {index}")
-        rank = choices.between(1, 5)
-        im2col, interleave = (choices.among(False, True), choices.among(0, 0, 1, 2)) if rank >= 3 else (False, 0)
-        request = random_request(choices, rank, choices.between(0, 12), im2col, interleave)
-        for _ in range(choices.between(0, 2)):
-            field = choices.among(*request._fields)
-            if field not in limits:
-                request = request._replace(**{field: choices.between(0, {"data_type": 13, "fill": 2}.get(field, 4))})
-            elif values := list(getattr(request, field)):
-                values[choices.between(0, len(values) - 1)] = choices.among(*limits[field])
-                request = request._replace(**{field: tuple(values)})
-        yield request, 0x2000_0000_0000 + choices.among(0, 0, 64, 1024, 32, 32, 16, 8)
+SUITE = suite_of(cases)

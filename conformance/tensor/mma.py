@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.tensor.case import Case, Registers
+from conformance.tensor.case import Case, Registers, suite_of
 from conformance.tensor.elements import FLOATS, THEMES, matrix_bytes, metadata_bytes, width
 
 
@@ -69,3 +69,6 @@ def cases() -> Iterator[Case]:
         yield mma(m, k, ("f64",) * 4, suffix=rounding)
     for (m, k), operation in product(((8, 128), (16, 128), (16, 256)), ("and", "xor")):
         yield mma(m, k, ("s32", "b1", "b1", "s32"), suffix=f".{operation}.popc")
+
+
+SUITE = suite_of(cases)

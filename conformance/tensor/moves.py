@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from conformance.tensor.case import Case, Registers, random_bytes
+from conformance.tensor.case import Case, Registers, random_bytes, suite_of
 from conformance.values import Dice
 
 ROWS = 64
@@ -37,3 +37,6 @@ def cases() -> Iterator[Case]:
         yield move(*arguments)
     name = "movmatrix.sync.aligned.m8n8.trans.b16"
     yield Case(name, f"{name} %d0, %a0;", lambda _: random_bytes(name, 128), (Registers("a", 1),), (Registers("d", 1),))
+
+
+SUITE = suite_of(cases)

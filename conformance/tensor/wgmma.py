@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.tensor.case import Case, Choices, Registers, same_in_all_threads
+from conformance.tensor.case import Case, Choices, Registers, same_in_all_threads, suite_of
 from conformance.tensor.elements import FLOATS, THEMES, matrix_bytes, metadata_bytes, width
 from conformance.tensor.mma import fragment, operand_types
 
@@ -84,3 +84,6 @@ def cases() -> Iterator[Case]:
     yield wgmma(128, ("f16", "e4m3", "e4m3"), in_registers=False)
     yield wgmma(40, single, in_registers=False, selector=1)
     yield wgmma(48, ("s32", "s8", "u8"), in_registers=False)
+
+
+SUITE = suite_of(cases)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.tensor.case import Case, Registers, random_bytes, same_in_all_threads
+from conformance.tensor.case import Case, Registers, random_bytes, same_in_all_threads, suite_of
 from conformance.tensor.elements import width
 from conformance.tensor.mma import fragment, multiplication
 
@@ -80,3 +80,6 @@ def cases() -> Iterator[Case]:
     for index, arguments in enumerate(transfers):
         yield transfer(*arguments, ".shared")
         yield transfer(*arguments, (".global", "", "")[index % 3])
+
+
+SUITE = suite_of(cases)

@@ -107,7 +107,7 @@ int main(int, char** argv) {
         fwrite(&status, sizeof status, 1, results);
         fwrite(outputs.data(), 4, outputs.size(), results);
         if (c.is_surface) fwrite(texels.data(), 1, texels.size(), results);
-        if (status >= cudaErrorIllegalAddress && status < cudaErrorNotPermitted) break;  // the context is dead
+        if (cudaDeviceSynchronize()) break;  // the context is dead
     }
     return fclose(results);
 }

@@ -2,9 +2,10 @@
 
 import struct
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -74,17 +75,17 @@ class Case:
         return header + self.texels.tobytes() + words.tobytes()
 
 
-class Result(NamedTuple):
+class Outcome(NamedTuple):
     status: int  # a cudaError_t
-    outputs: np.ndarray  # four words a thread
+    outputs: bytes  # four words a thread
     texels: bytes  # of a surface, afterwards
 
 
-def forms_of(cases: Sequence[Case]) -> list[str]:
+def forms_of(cases: Iterable[Case]) -> list[str]:
     return sorted({case.text for case in cases})
 
 
-def source(cases: Sequence[Case]) -> str:
+def source(cases: Iterable[Case]) -> str:
     """probe.cu, with a kernel for each instruction text."""
     operands = {"d": "{%0, %1, %2, %3}", "t": "%4"} | {name: f"%{5 + index}" for index, name in enumerate(INPUTS)}
     lines = []
@@ -95,21 +96,15 @@ def source(cases: Sequence[Case]) -> str:
     return f"#define FORMS {' '.join(lines)}\n{Path(__file__).with_name('probe.cu').read_text()}"
 
 
-def run(command: Sequence[str | Path], forms: list[str], cases: Sequence[Case], folder: Path) -> list[Result]:
-    """Run `cases` with the built probe, which is started again after each case that kills its context."""
-    results: list[Result] = []
-    while rest := cases[len(results) :]:
-        (folder / "cases").write_bytes(b"".join(case.encode(forms.index(case.text)) for case in rest))
-        (folder / "results").unlink(missing_ok=True)
-        subprocess.run([*command, folder / "cases", folder / "results"], check=False)
-        before = len(results)
-        with (folder / "results").open("rb") as stream:
-            for case in rest:
+def run(probe: Path, forms: list[str], cases: Sequence[Case]) -> Iterator[Outcome]:
+    """The probe stops after a case that kills its context."""
+    with TemporaryDirectory() as folder:
+        given, results = Path(folder, "cases"), Path(folder, "results")
+        given.write_bytes(b"".join(case.encode(forms.index(case.text)) for case in cases))
+        subprocess.run([probe, given, results], check=True)
+        with results.open("rb") as stream:
+            for case in cases:
                 if not (status := stream.read(4)):
-                    break
-                outputs = np.frombuffer(stream.read(case.count * 16), np.uint32).reshape(-1, 4)
-                texels = stream.read(case.texels.nbytes * case.is_surface)
-                results.append(Result(int.from_bytes(status, "little"), outputs, texels))
-        if len(results) == before:
-            raise RuntimeError(f"the probe gave no result for {rest[0].name}")
-    return results
+                    return
+                outputs, texels = stream.read(case.count * 16), stream.read(case.texels.nbytes * case.is_surface)
+                yield Outcome(int.from_bytes(status, "little"), outputs, texels)

@@ -3,14 +3,17 @@ import re
 import pytest
 
 from conformance.coverage import PAGE, allowed, executable_definitions, page, recorded_modules
-from conformance.forms import expand
-from conformance.kernels import ARCH
-from conformance.replay import module_of
+from conformance.instructions.forms import expand
+from conformance.instructions.kernels import FormCase
+from conformance.ptx_kernels import module_text
+from conformance.replay import path_with_nvcc
+from warploom.isa.ptx.parser import parse_module
 
 
 def test_the_table_counts_what_ran_and_lists_the_rest_as_unverified():
-    _, module = module_of(list(expand("sad<.u32,.s32> %d:b32, %a:b32, %b:b32, %c:b32")), "ptx", ARCH)
-    rows = page([module]).splitlines()
+    forms = expand("sad<.u32,.s32> %d:b32, %a:b32, %b:b32, %c:b32")
+    cases = {f"case{index}": FormCase(form.text) for index, form in enumerate(forms)}
+    rows = page([parse_module(module_text(cases, "sm_90a"), "cases.ptx")]).splitlines()
     assert "| `sad` | 2 | 0 | `.u16` `.u64` `.s16` `.s64` |" in rows
     assert "| `brev` | 0 | 0 | `brev.type` |" in rows
 
@@ -30,5 +33,6 @@ def test_the_page_has_every_opcode_and_names_nothing_that_has_gone():
 
 
 @pytest.mark.slow
-def test_the_page_is_what_the_recordings_give():
+def test_the_page_is_what_the_recordings_give(monkeypatch):
+    monkeypatch.setenv("PATH", path_with_nvcc())
     assert PAGE.read_text() == page(recorded_modules()), "run `make coverage`"

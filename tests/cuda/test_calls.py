@@ -8,13 +8,6 @@ from tests.support.programs import compile_cuda, simulate
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-@pytest.mark.parametrize("recording", sorted(PROGRAMS.glob("*_answers.txt")), ids=lambda path: path.stem)
-def test_right_and_wrong_calls_get_the_answers_that_an_h100_gave(recording):
-    run = simulate(compile_cuda(recording.with_suffix(".cu")))
-    assert run.stdout.splitlines() == recording.read_text().splitlines()
-    assert run.status == 0, run.stderr
-
-
 @pytest.mark.parametrize("isa", ["sass", "ptx"])
 def test_less_common_calls_do_what_the_manuals_say(isa):
     run = simulate(compile_cuda(PROGRAMS / "features.cu"), isa=isa, timeout=300)

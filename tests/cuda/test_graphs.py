@@ -30,12 +30,6 @@ def test_each_node_runs_on_the_device_that_it_was_made_for(mode):
     assert sorted(kernel["device"] for kernel in run.kernels) == [0, 0, 1, 1]
 
 
-@pytest.mark.xfail(strict=True, reason="the fill is refused when it is captured, not when it is instantiated")
-def test_a_wrong_fill_is_refused_as_late_as_on_an_h100():
-    run = simulate(compile_cuda(PROGRAMS / "graph_differences.cu"))
-    assert run.stdout == (PROGRAMS / "graph_differences.txt").read_text()
-
-
 def test_every_name_that_the_real_driver_exports_is_exported():
     assert set((PROGRAMS / "driver_exports.txt").read_text().split()) <= set(entry_names())
 

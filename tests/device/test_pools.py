@@ -1,4 +1,4 @@
-"""Pools, below the API. Their answers to CUDA's calls are in tests/cuda/programs/pool_answers.txt."""
+"""Pools, below the API. conformance/api/pool_answers.cu tries them through CUDA's calls."""
 
 import random
 from itertools import pairwise

@@ -1,23 +1,9 @@
 import pytest
 
-from conformance.recordings import fingerprint
-from conformance.tensor import recordings
-from conformance.tensor.copies import encodings
 from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map, with_address
 from warploom.device.status import DeviceError
 
 MATRIX = TensorDescription(data_type=6, sizes=(100, 50), strides=(208,), box=(64, 8), steps=(1, 1))
-
-
-def outcome(request, address):
-    try:
-        return fingerprint(encode_tensor_map(TensorDescription(*request), address))
-    except DeviceError:
-        return recordings.REFUSED
-
-
-def test_maps_are_encoded_and_refused_as_by_the_h100s_driver():
-    assert [outcome(*arguments) for arguments in encodings()] == list(recordings.read("encodings").values())
 
 
 def test_a_refusal_names_its_cause():

@@ -1,11 +1,12 @@
-from dataclasses import replace
-
+import numpy as np
 import pytest
 
+from conformance.replay import replay
 from conformance.tensor import copies
-from conformance.tensor.replay import simulate
-from tests.support.kernels import run_body
+from tests.support.kernels import HEADER, run_body, run_module
+from warploom.device.images.tensor_maps import TensorDescription, encode_tensor_map
 from warploom.errors import FaultKind, KernelFault, UnsupportedError
+from warploom.memory.arena import DeviceMemory
 
 TILE = ".shared .align 1024 .b8 tile[1024];"
 SUMS = "{f0, f1, f2, f3}"
@@ -48,15 +49,20 @@ def test_ldmatrix_faults_when_the_lanes_that_name_its_rows_have_left():
 
 
 def test_an_illegal_tensor_copy_says_what_is_wrong():
-    (fault,) = simulate([next(copies.misuses())], "ptx")
-    assert "must start a multiple of 16 bytes along its first dimension" in str(fault)
+    report = replay("tensor.copies", [next(copies.misuses())], "ptx")
+    assert "must start a multiple of 16 bytes along its first dimension" in report.messages
 
 
 def test_a_copy_through_a_map_that_overstates_its_tensor_faults():
     case = copies.copy("load", 2, 6, False)
     huge = case.tensor_map._replace(sizes=(64, 1 << 20), strides=(1 << 30,), box=(8, 4), steps=(1, 1))
-    (fault,) = simulate([replace(case, tensor_map=huge)], "ptx")
-    assert fault.kind == FaultKind.ILLEGAL_ADDRESS
+    memory = DeviceMemory()
+    tensor_map = encode_tensor_map(TensorDescription(*huge), memory.allocate(case.global_bytes))
+    buffers = (bytearray(each) for each in (case.inputs(), case.trials * case.result_bytes, tensor_map))
+    with pytest.raises(KernelFault) as fault:
+        arrays = [np.frombuffer(each, np.uint8) for each in buffers]
+        run_module(HEADER + case.kernel_text("k"), *arrays, grid=case.trials, block=case.threads, memory=memory)
+    assert fault.value.kind == FaultKind.ILLEGAL_ADDRESS
 
 
 def test_one_warp_may_release_a_tile_for_its_whole_warpgroup():

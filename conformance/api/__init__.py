@@ -1,0 +1,1 @@
+"""Programs that print what right and wrong CUDA calls answer."""

@@ -1,0 +1,1 @@
+"""The approximate instructions, over all of their inputs."""
