@@ -20,7 +20,7 @@ from warploom.errors import KernelFault
 from warploom.isa.program.operands import Register, RegisterFile
 from warploom.isa.state.records import ALL_LANES, OP_BYTES, WARP_SIZE, Event, Grid, GroupState, Outcome, Request, Warp
 from warploom.isa.traits import CLOCK_READS, Trait
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, SPARE_BASE
 from warploom.native.intrinsics import address_of, call
 from warploom.native.records import layout, size_of
 
@@ -134,7 +134,8 @@ class SpinProver:
         warp.request = request
         call(handler_address(operation.form, Half.ISSUE), warp, op, warp.active, op)
         lanes, row = request.lanes, request.addresses.numpy(WARP_SIZE).tolist()
-        addresses = {at for lane, at in enumerate(row) if lanes >> lane & 1 and 0 <= at - ARENA_BASE < ARENA_BYTES}
+        end = ARENA_BASE + ARENA_BYTES
+        addresses = {at for lane, at in enumerate(row) if lanes >> lane & 1 and SPARE_BASE <= at < end}
         for address in addresses if access and access.kind != "load" else ():
             try:
                 memory.view(address, access.lane_bytes if access else 0)
