@@ -100,7 +100,8 @@ class KernelFlow:
     def _is_call(self, pc: int) -> bool:
         operation = self._operations[pc]
         callees = (self._operations[target].function for target in self._branch_targets(pc))
-        return operation.has(Trait.CALL) or any(callee != operation.function for callee in callees)
+        through_pointer = operation.instruction.name == "jump.join"  # what such a call in PTX is lowered to
+        return operation.has(Trait.CALL) or through_pointer or any(callee != operation.function for callee in callees)
 
     def _branch_targets(self, pc: int) -> list[int]:
         target = self._operations[pc].branch_target
