@@ -54,6 +54,7 @@ def test_the_instruction_limit_ends_a_kernel_that_keeps_busy(mode):
 
 
 @pytest.mark.slow
-def test_a_timed_kernel_may_nap_for_longer_than_cycles_are_counted():
+def test_a_timed_kernel_that_naps_until_the_host_answers_lasts_as_long_as_the_host_sleeps():
     outcome = simulate(program("hangs"), "naps_until_the_host_answers", mode="timing")
-    assert outcome.status == 0 and outcome.kernels[0]["cycles"] > 1 << 35, outcome.stderr
+    assert outcome.status == 0, outcome.stderr
+    assert outcome.kernels[0]["duration_ns"] == pytest.approx(3e9, rel=1e-3)

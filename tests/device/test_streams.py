@@ -185,14 +185,14 @@ def test_a_host_function_that_waits_holds_up_no_other_stream(monkeypatch):
     assert len(bench.spans()) == 1 and waits == [True]
 
 
-@pytest.mark.parametrize("mode", ["functional", "timing"])
-def test_a_kernel_that_waits_for_the_host_lasts_through_its_sleep_without_being_simulated(mode):
-    bench, minute_ns = Bench(mode, pinned=True), 60e9
-    bench.launch(WAIT, bench.first)
+@pytest.mark.parametrize(("mode", "pause"), [("functional", ""), ("timing", ""), ("timing", "nanosleep.u32 1000000;")])
+def test_a_kernel_that_waits_for_the_host_lasts_through_its_sleep_without_being_simulated(mode, pause):
+    bench, minute_ns = Bench(mode, pinned=True), 60e9  # more cycles than the timing model counts
+    bench.launch(WAIT.replace("again:", f"again: {pause}"), bench.first)
     bench.device.system.sleep(minute_ns)
     bench.device.space.memory.view(bench.flag, 4)[0] = 1
     ((start, end),) = bench.spans()
-    assert end - start == pytest.approx(minute_ns, abs=1e5) and bench.device.records[0].warp_instructions < 1e8
+    assert end - start == pytest.approx(minute_ns, abs=2e6) and bench.device.records[0].warp_instructions < 1e8
 
 
 def test_the_sleep_of_a_bystander_moves_the_clock_only_while_the_other_threads_are_blocked():
