@@ -61,7 +61,7 @@ class _Waiter:
 
 
 class Pacer:
-    """The program's threads ask it to let time pass, and a thread of its own does the simulating."""
+    """The program's threads ask it to let time pass. One thread at a time simulates: a waiting one, or its own."""
 
     def __init__(self, simulation: Simulation, settings: Settings, observer: Observer) -> None:
         self.clock = Clock()
@@ -173,8 +173,12 @@ class Pacer:
             return
         with lock:
             self._waiters.append(waiter)
-            self._wake()
-        waiter.released.get()
+            # Handing over to another thread costs a fifth of a small launch. But Ctrl-C must not interrupt a step.
+            if runs_here := not self._is_running and threading.current_thread() is not threading.main_thread():
+                self._is_running = True
+            else:
+                self._wake()
+        self._run(until=waiter) if runs_here else waiter.released.get()
 
     def _release_waiters(self) -> None:
         """Only between steps, so that the program always finds the same state."""
@@ -195,11 +199,16 @@ class Pacer:
         self._observer.resume_program_clock(self.clock.now_ns)
         waiter.released.put(None)
 
-    def _run(self) -> None:
+    def _run(self, until: _Waiter | None = None) -> None:
         while True:
             with lock:
                 self._release_waiters()
                 self._runs_freely &= self.backlog > 0
+                if until and until not in self._waiters:
+                    self._is_running = False
+                    if self._waiters or self._runs_freely or (self._is_watched and self.backlog):
+                        self._wake()
+                    return
                 is_polled = self._silent_ticks >= _SILENCE_TICKS and self.backlog > 0
                 if not (self._waiters or self._runs_freely or is_polled):
                     self._observer.resume_program_clock(self.clock.now_ns)

@@ -23,7 +23,7 @@ _NOTHING = Work()
 
 
 class Scheduler:
-    """Its pacer's thread runs it. Any thread may add a command."""
+    """Its pacer runs it, on one thread at a time. Any thread may add a command."""
 
     def __init__(self, settings: Settings, observer: Observer) -> None:
         self.pacer, self._observer = Pacer(self, settings, observer), observer
