@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from warploom.gpus import Gpu
-from warploom.isa.state.records import Trail
+from warploom.isa.state.records import AddressLog
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, Record, Ref, size_of
 from warploom.timing.counters.records import Counters
@@ -94,7 +94,7 @@ class Hardware:
         deferred = sms["own_deferred"]
         deferred["store_buffer"] = rows("store buffers", count, size_of(StoreBuffer))
         deferred["accesses"] = rows("deferred accesses", count, MAX_DEFERRED * size_of(DeferredAccess))
-        deferred["address_log"] = rows("address logs", count, size_of(Trail))
+        deferred["address_log"] = rows("address logs", count, size_of(AddressLog))
         deferred["storage"] = rows("requests", count, REQUEST_STORAGE_BYTES)
 
     def _set_up_l1s(self, l1s: Table, shards: int) -> None:

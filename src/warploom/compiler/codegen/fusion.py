@@ -1,4 +1,4 @@
-"""One handler for a run of instructions, from the same definitions.
+"""One handler for a superblock (code with one entry, and any number of exits), from the same definitions.
 
 Operands are known when it is compiled, so values pass between instructions in the host's registers, and a loop that
 all lanes repeat never leaves it. It stands in for the handler of the first op, and takes no notice of the last op.
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     watched: bool = False
 
 
-class Run(NamedTuple):
+class Superblock(NamedTuple):
     steps: Sequence[Step]
     repeats: int  # if the last step branches to the first, how many instructions that loop counts; else 0
     carried: int  # the rows that go round that loop in the host's registers
@@ -114,11 +114,11 @@ def _start_loop(carried: int, held: Held) -> Callable[[], None]:
     return start_again
 
 
-def _emit_run(run: Run, words: list[ir.Value]) -> None:
+def _emit_superblock(superblock: Superblock, words: list[ir.Value]) -> None:
     warp, first, mask, _ = (Lanes(word, U64) for word in words)
     held = Held(warp, mask.to(U32))
-    start_again = _start_loop(run.carried, held)
-    for index, step in enumerate(run.steps):
+    start_again = _start_loop(superblock.carried, held)
+    for index, step in enumerate(superblock.steps):
         op = first + index * OP_BYTES
         if _is_too_large_to_copy(step.form):
             held.forget_rows()
@@ -126,22 +126,22 @@ def _emit_run(run: Run, words: list[ir.Value]) -> None:
             ran = call(View(Op, op).handler, warp, op, mask, op)
             with when((View(Warp, warp).event != Event.NONE) | (ran != op), likely=False):
                 give(ran)
-        elif run.repeats and step is run.steps[-1]:
+        elif superblock.repeats and step is superblock.steps[-1]:
             context = _LoopingContext(warp, op, held.active, _lanes_of(step, held))
-            context.repeats, context.start_again = run.repeats, start_again
+            context.repeats, context.start_again = superblock.repeats, start_again
             _emit_step(step, context, held)
         else:
             _emit_step(step, WarpContext(warp, op, held.active, _lanes_of(step, held)), held)
     give(op)
 
 
-def can_start_run(form: Form) -> bool:
-    """The scheduler, or another run, may ask the op of one that cannot to run by itself."""
+def can_start_superblock(form: Form) -> bool:
+    """The scheduler, or another superblock, may ask the op of one that cannot to run by itself."""
     return not _is_too_large_to_copy(form) and Trait.MEMBER_MASK not in form.definition.traits
 
 
-def fused_handler(run: Run, only_if_cached: bool) -> int | None:
-    key = repr(run)
+def fused_handler(superblock: Superblock, only_if_cached: bool) -> int | None:
+    key = repr(superblock)
     if only_if_cached and not is_cached("fused", key):
         return None
-    return emit_function("fused", key, 4, lambda words: _emit_run(run, words)).address
+    return emit_function("fused", key, 4, lambda words: _emit_superblock(superblock, words)).address

@@ -1,4 +1,4 @@
-"""Fuses the runs of instructions that a kernel enters most often."""
+"""Fuses the superblocks that a kernel enters most often."""
 
 import ctypes
 import threading
@@ -7,20 +7,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warploom.compiler.codegen.fusion import Run, can_start_run, fused_handler
+from warploom.compiler.codegen.fusion import Superblock, can_start_superblock, fused_handler
 from warploom.compiler.linking.loader import LinkedKernel
-from warploom.engine.functional.runs import LONGEST_RUN, Runs, Watching
+from warploom.engine.functional.superblocks import LONGEST_SUPERBLOCK, SuperblockFormer, Watching
 from warploom.isa.state.records import OP_BYTES
 from warploom.native.records import Array, i64
 
-WARM_INSTRUCTIONS = 1 << 16  # run from one pc, they pay for looking in the cache for its fused handler
+WARM_INSTRUCTIONS = 1 << 16  # after this many from one pc, it pays to look in the cache for its fused handler
 HOT_INSTRUCTIONS_PER_STEP = 400_000  # fusing this many saves nearly what compiling one costs, and later runs save all
 _STEPS_PER_ACCESS = 4  # what a load or store adds to the cost of compiling; the handler itself adds as much
 ENDLESS = 1 << 62
 
 
 class HotCode:
-    """What is known of one kernel's heat. It lasts across launches."""
+    """One kernel's execution profile. It lasts across launches."""
 
     def __init__(
         self, kernel: LinkedKernel, workers: int, fuses: bool = True, watching: Watching | None = None
@@ -30,10 +30,10 @@ class HotCode:
         self.budgets = [Array.holding(i64, row) for row in budgets]
         self.instructions_before = 0  # of the kernel's launches that have ended
         self._heat: Counter[int] = Counter()  # instructions run from each pc, as far as workers have reported
-        self._grants: dict[int, int] = {}
-        self._waiting: dict[int, Run] = {}  # runs that are not in the cache, and not yet worth compiling
+        self._grants: dict[int, int] = {}  # the last budget given at each pc
+        self._waiting: dict[int, Superblock] = {}  # not in the cache, and not yet worth compiling
         self._fused: set[int] = set()
-        self._runs: Runs | None = None
+        self._former: SuperblockFormer | None = None
         self._lock = threading.Lock()
 
     def warm(self, kernel: LinkedKernel, ops: int, outlook: Callable[[], float], pc: int) -> int:
@@ -44,22 +44,22 @@ class HotCode:
         """
         with self._lock:
             is_replaced = self._watching and pc in self._watching.replaced
-            if pc in self._fused or is_replaced or not can_start_run(kernel.operations[pc].form):
+            if pc in self._fused or is_replaced or not can_start_superblock(kernel.operations[pc].form):
                 return ENDLESS
-            self._runs = self._runs or Runs(kernel, self._watching)
-            is_new, run = pc not in self._waiting, self._waiting.get(pc) or self._runs.starting_at(pc)
+            self._former = self._former or SuperblockFormer(kernel, self._watching)
+            is_new, superblock = pc not in self._waiting, self._waiting.get(pc) or self._former.starting_at(pc)
             self._heat[pc] += self._grants.get(pc, WARM_INSTRUCTIONS)
-            accesses = sum(step.form.main_address() is not None for step in run.steps)
-            price = (len(run.steps) + (accesses + 1) * _STEPS_PER_ACCESS) * HOT_INSTRUCTIONS_PER_STEP
+            accesses = sum(step.form.main_address() is not None for step in superblock.steps)
+            price = (len(superblock.steps) + (accesses + 1) * _STEPS_PER_ACCESS) * HOT_INSTRUCTIONS_PER_STEP
             pays = self._heat[pc] * max(outlook(), 1) >= price
-            handler = fused_handler(run, only_if_cached=not pays) if pays or is_new else None
+            handler = fused_handler(superblock, only_if_cached=not pays) if pays or is_new else None
             if handler is None:
-                self._waiting[pc], self._grants[pc] = run, max(self._heat[pc] // len(self.budgets), 1)
+                self._waiting[pc], self._grants[pc] = superblock, max(self._heat[pc] // len(self.budgets), 1)
                 return self._grants[pc]
             self._fused.add(pc)
             self._waiting.pop(pc, None)
-            if len(run.steps) == LONGEST_RUN:  # what follows has been just as hot
-                self._heat[pc + LONGEST_RUN] += self._heat[pc]
+            if len(superblock.steps) == LONGEST_SUPERBLOCK:  # what follows has been just as hot
+                self._heat[pc + LONGEST_SUPERBLOCK] += self._heat[pc]
             handlers = self._watching.handlers if self._watching else kernel.handlers(timed=False)
             handlers.ops.view(np.int64)[pc * OP_BYTES // 8] = handler
             ctypes.c_int64.from_address(ops + pc * OP_BYTES).value = handler

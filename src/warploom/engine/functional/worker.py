@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from warploom.engine.functional.runs import LONGEST_RUN
+from warploom.engine.functional.superblocks import LONGEST_SUPERBLOCK
 from warploom.engine.warps.blocks import block_of, start_block, warp_of
 from warploom.engine.warps.divergence import fail_at_barrier
 from warploom.engine.warps.random_order import scrambled
@@ -77,7 +77,7 @@ def _take_turn(worker: Worker, warp: Warp, length: int) -> Outcome:
         warp.clock = start_clock + instructions * CYCLES_PER_INSTRUCTION
         last = run_until(warp, first + length)
         executed = counted_before[last + 1] - counted_before[first] - (warp.event in (Event.MEET, Event.RETRY))
-        budgets[first] -= min(executed, LONGEST_RUN)
+        budgets[first] -= min(executed, LONGEST_SUPERBLOCK)
         executed += warp.repeated
         warp.repeated = 0
         instructions += executed

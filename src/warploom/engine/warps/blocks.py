@@ -59,7 +59,7 @@ def _start_warp(grid: Grid, block: Block, index: int, slot: int) -> None:
     warp.meeting = 0
     warp.turn = warp.deferred = warp.shared_barriers = 0
     warp.collecting = warp.guests = warp.overtaken = warp.served = 0
-    warp.trail = 0
+    warp.address_log = 0
     warp.grid = grid
     warp.block = block
     warp.shared = address_of(block) + grid.shared_offset

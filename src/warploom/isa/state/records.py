@@ -14,7 +14,7 @@ CYCLES_PER_INSTRUCTION = 4  # of a warp in a run that is not timed, so that its 
 OP_BYTES = 64
 OP_SLOTS = 12
 BLOCK_BARRIERS = 16
-TRAIL_LENGTH = 4096
+ADDRESS_LOG_LENGTH = 4096
 CONSTANT_BANKS = 18
 REQUEST_VALUE_BYTES = 24 * ROW_BYTES
 
@@ -190,11 +190,11 @@ class Request(Record):
     values: Annotated[Array[u32], REQUEST_VALUE_BYTES // 4]  # only `Access.request_bytes` of the record are used
 
 
-class Trail(Record):
+class AddressLog(Record):
     """What instructions have touched, for a timed run. A span of no size is an mbarrier that a copy signalled."""
 
     count: i64  # the index of the last span
-    spans: Annotated[Array[Extent], TRAIL_LENGTH]
+    spans: Annotated[Array[Extent], ADDRESS_LOG_LENGTH]
 
 
 class Warp(Record):
@@ -228,7 +228,7 @@ class Warp(Record):
     carry: u32  # PTX's carry flag, a bit for each lane
     suspensions: u32  # how often in a row its instruction has stood back for other warps
     group_products: u32  # how many `wgmma` and `wgmma.fence` it has issued
-    trail: i64  # the address of a `Trail` while one is wanted, else 0
+    address_log: i64  # the address of an `AddressLog` while one is wanted, else 0
     # These are for `engine.warps.sass_order`.
     turn: i32  # the lane that runs next when the stack is empty
     deferred: u32  # the top of the stack, if nothing has happened to the stack since it was put there

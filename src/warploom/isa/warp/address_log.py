@@ -4,21 +4,21 @@ from warploom.isa.lanes.control import each_lane, routine, when
 from warploom.isa.lanes.memory import View, load
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes, constant
-from warploom.isa.state.records import TRAIL_LENGTH, Trail, Warp
+from warploom.isa.state.records import ADDRESS_LOG_LENGTH, AddressLog, Warp
 
 _SECTOR_BYTES = 32
 
 
 @routine
 def _append(warp: Lanes, start: Lanes, size: Lanes) -> None:
-    trail = View(Trail, View(Warp, warp).trail)
-    last = trail.spans[trail.count]
+    log = View(AddressLog, View(Warp, warp).address_log)
+    last = log.spans[log.count]
     joins = (size != 0) & (last.size != 0) & (start >= last.start) & (start <= last.start + last.size)
     with when(joins & (start + size > last.start + last.size)):
         last.size = start + size - last.start
-    with when(~joins & (trail.count < TRAIL_LENGTH - 1)):
-        trail.count += 1
-        trail.spans[trail.count].start, trail.spans[trail.count].size = start, size
+    with when(~joins & (log.count < ADDRESS_LOG_LENGTH - 1)):
+        log.count += 1
+        log.spans[log.count].start, log.spans[log.count].size = start, size
 
 
 @routine
@@ -31,7 +31,7 @@ def _append_sectors(warp: Lanes, base: Lanes, limit: Lanes, offsets: Lanes, lane
 
 def note_span(state: View, start: Lanes, size: Lanes | int) -> None:
     """Of global memory."""
-    with when(state.trail != 0, likely=False):
+    with when(state.address_log != 0, likely=False):
         _append(state.address, start, constant(size, U64) if isinstance(size, int) else size)
 
 
@@ -42,5 +42,5 @@ def note_barrier(state: View, address: Lanes) -> None:
 
 def note_texels(state: View, base: Lanes, limit: Lanes, offsets: Lanes, lanes: Lanes) -> None:
     """`offsets` is the address of a u64 for each lane. Those from `limit` up are outside the image."""
-    with when(state.trail != 0, likely=False):
+    with when(state.address_log != 0, likely=False):
         _append_sectors(state.address, base, limit, offsets, lanes)

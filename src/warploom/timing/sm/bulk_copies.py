@@ -4,7 +4,7 @@ The log is a list of spans of global memory. A span of no size is an mbarrier th
 """
 
 from warploom.engine.warps.stepping import apply
-from warploom.isa.state.records import TRAIL_LENGTH, Outcome, Request, Trail, Warp
+from warploom.isa.state.records import ADDRESS_LOG_LENGTH, AddressLog, Outcome, Request, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of
 from warploom.timing.decode.ops import OpFlags, TimedOp
@@ -17,14 +17,14 @@ from warploom.timing.units import LINE_BITS, LINE_BYTES, SECTOR_BITS, TICK_BITS
 
 
 @native
-def apply_and_log(warp: Warp, request: Request, log: Trail) -> Outcome:
+def apply_and_log(warp: Warp, request: Request, log: AddressLog) -> Outcome:
     """The access's spans come after the index that `log.count` had before."""
-    if log.count < TRAIL_LENGTH - 1:
+    if log.count < ADDRESS_LOG_LENGTH - 1:
         log.count += 1
     log.spans[log.count].start, log.spans[log.count].size = -1, 0  # keeps them from merging with earlier spans
-    warp.trail = address_of(log)
+    warp.address_log = address_of(log)
     outcome = apply(warp, request)
-    warp.trail = 0
+    warp.address_log = 0
     return outcome
 
 

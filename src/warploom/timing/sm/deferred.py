@@ -6,7 +6,7 @@ are applied between windows in a fixed order. A load is applied at once, and `fo
 
 from typing import Annotated
 
-from warploom.isa.state.records import Request, Trail
+from warploom.isa.state.records import AddressLog, Request
 from warploom.native.functions import native
 from warploom.native.intrinsics import view
 from warploom.native.records import Array, Record, Ref, i32
@@ -34,7 +34,7 @@ class DeferredQueue(Record):
 
     accesses: Array[DeferredAccess]
     count: int
-    address_log: Ref[Trail]
+    address_log: Ref[AddressLog]
     storage: int  # the address of their requests
     used_bytes: int
     window: int

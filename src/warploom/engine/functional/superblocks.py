@@ -1,11 +1,11 @@
-"""Cuts runs of instructions out of a kernel, to be fused, and works out which of their results are worth storing."""
+"""Cuts superblocks out of a kernel, to be fused, and works out which of their results are worth storing."""
 
 from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 
-from warploom.compiler.codegen.fusion import Run, Step, may_leave, sees_inactive_lanes
+from warploom.compiler.codegen.fusion import Step, Superblock, may_leave, sees_inactive_lanes
 from warploom.compiler.linking.loader import Handlers, LinkedKernel
 from warploom.compiler.operations import Operation
 from warploom.isa.classify import falls_through
@@ -14,7 +14,7 @@ from warploom.isa.state.records import OP_BYTES, ROW_BYTES, Op
 from warploom.isa.traits import BARRIERS, Trait
 from warploom.native.records import dtype_of, shape_of
 
-LONGEST_RUN = 160
+LONGEST_SUPERBLOCK = 160
 _MOST_CARRIED_ROWS = 8
 _EVERY_ROW = -1
 
@@ -27,7 +27,7 @@ class Watching(NamedTuple):
     replaced: Container[int]  # those where a handler of its own stands in
 
 
-def _ends_a_run(operation: Operation) -> bool:
+def _ends_a_superblock(operation: Operation) -> bool:
     always_yields = operation.has(Trait.YIELD) and not operation.is_guarded
     return always_yields or operation.has(*BARRIERS) or not falls_through(operation.instruction)
 
@@ -37,7 +37,7 @@ def _writes_every_lane(operation: Operation) -> bool:
     return not (operation.is_guarded or may_leave(form) or form.runs_once)
 
 
-class Runs:
+class SuperblockFormer:
     """Sets of rows are as `Step` has them."""
 
     def __init__(self, kernel: LinkedKernel, watching: Watching | None = None) -> None:
@@ -69,10 +69,10 @@ class Runs:
             lasting |= written if in_section else 0
         self._live = [live | lasting for live in kernel.flow.across_calls.live_before(reads, killed)]
 
-    def starting_at(self, first: int) -> Run:
+    def starting_at(self, first: int) -> Superblock:
         """Straight on, to where no lane can fall through, or to the end of the loop that starts here."""
-        for last, operation in enumerate(self._operations[first : first + LONGEST_RUN], first):
-            if operation.branch_target == first or _ends_a_run(operation) or last + 1 in self._replaced:
+        for last, operation in enumerate(self._operations[first : first + LONGEST_SUPERBLOCK], first):
+            if operation.branch_target == first or _ends_a_superblock(operation) or last + 1 in self._replaced:
                 break
         wanted = self._live[last + 1]  # in memory, from here on
         steps, written = [], 0
@@ -83,10 +83,10 @@ class Runs:
             if may_leave(self._operations[pc].form) or self._may_be_put_off(pc):
                 wanted |= self._live[pc]
         if operation.branch_target != first:
-            return Run(steps[::-1], 0, 0)
+            return Superblock(steps[::-1], 0, 0)
         carried = written & self._live[first]
         repeats = self._counted_before[last + 1] - self._counted_before[first]
-        return Run(steps[::-1], repeats, carried if carried.bit_count() <= _MOST_CARRIED_ROWS else 0)
+        return Superblock(steps[::-1], repeats, carried if carried.bit_count() <= _MOST_CARRIED_ROWS else 0)
 
     def _may_be_put_off(self, pc: int) -> bool:
         access = self._operations[pc].access
