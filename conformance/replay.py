@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from conformance import recordings
 from conformance.suite import FOLDER, ILLEGAL, NO_RESULT, Case, Result, Simulation, Suite, load
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 WARPLOOM = [sys.executable, "-m", "warploom"]
 LONGEST_DIFFERENCE = 500

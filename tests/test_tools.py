@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.processes import running
 from warploom.errors import WarploomError
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
 
 # Like nvcc, the tool leaves its work to a child. That child holds the pipe open for as long as it lives.
 CALLER = """
 import sys
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
 run_tool(["sh", "-c", '(echo started; exec sleep 600) > "$0"; true', sys.argv[1]], scratch=sys.argv[2])
 """
 

@@ -10,7 +10,7 @@ from validation.errors import COUNTERS, Errors, Setup, errors_of, groups_of, mea
 from validation.plots import write_plots
 from validation.suite import QUICK, RECORDINGS, SET_ASIDE, SIZES, recorded_programs
 from warploom.errors import WarploomError
-from warploom.gpus.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Measurement
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -45,7 +45,7 @@ def print_row(label: str, errors: list[float], bias: str = "") -> None:
     print(f"{label:24}{bias:>8}" + "".join(f"{error:14.1%}" for error in errors), flush=True)
 
 
-def report(setup: Setup, arguments: argparse.Namespace, runs: dict[str, Run]) -> list[str]:
+def report(setup: Setup, arguments: argparse.Namespace, runs: dict[str, Measurement]) -> list[str]:
     """Prints one table, and fills in `runs`. Returns what is wrong."""
     print(f"\n{setup.size:24}{'bias':>8}" + "".join(f"{heading:>14}" for heading, _ in COUNTERS.values()))
     errors: dict[str, Errors] = {}
@@ -71,7 +71,7 @@ def report(setup: Setup, arguments: argparse.Namespace, runs: dict[str, Run]) ->
 def main() -> int:
     arguments = parse_arguments()
     sizes = [arguments.size] if arguments.size else SIZES
-    runs: dict[Setup, dict[str, Run]] = {Setup(arguments.gpu, arguments.isa, size): {} for size in sizes}
+    runs: dict[Setup, dict[str, Measurement]] = {Setup(arguments.gpu, arguments.isa, size): {} for size in sizes}
     problems = [f"at {setup.size}, {each}" for setup in runs for each in report(setup, arguments, runs[setup])]
     if arguments.plots:
         write_plots(arguments.plots, runs)

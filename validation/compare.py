@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from validation.errors import Setup
-from warploom.gpus.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Measurement
 
 _FIELDS = ("name", "cycles", "warp_instructions", "thread_instructions")
 
 Saved = dict[str, dict[str, object]]  # for each run, its output and each figure of each launch
 
 
-def save_runs(path: Path, runs: dict[Setup, dict[str, Run]]) -> None:
+def save_runs(path: Path, runs: dict[Setup, dict[str, Measurement]]) -> None:
     saved: Saved = {}
     for setup, programs in runs.items():
         for name, run in programs.items():

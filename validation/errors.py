@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from validation.suite import SET_ASIDE, UNSEEN, built, recorded
 from warploom.errors import WarploomError
-from warploom.gpus.calibration.measuring import Run, on_simulator
+from warploom.gpus.calibration.measuring import Measurement, on_simulator
 
 # Each counter's heading, and the least amount that its error is taken as a share of: the profiler itself causes
 # 44,000 L2 sectors and some DRAM traffic in any launch.
@@ -36,7 +36,7 @@ class Point(NamedTuple):
     simulated: float
 
 
-def simulate(name: str, setup: Setup, overrides: Sequence[str]) -> Run:
+def simulate(name: str, setup: Setup, overrides: Sequence[str]) -> Measurement:
     run = on_simulator([built(name), setup.size], setup.gpu, overrides, ["--isa", setup.isa, "--threads", "1"])
     if len(run.launches) != (count := len(recorded(setup.gpu)[name, setup.size])):
         raise WarploomError(f"{len(run.launches)} launches where the card had {count}")
@@ -45,8 +45,8 @@ def simulate(name: str, setup: Setup, overrides: Sequence[str]) -> Run:
 
 def simulate_all(
     names: Iterable[str], setup: Setup, overrides: Sequence[str], jobs: int
-) -> Iterator[tuple[str, Run | WarploomError]]:
-    def attempt(name: str) -> tuple[str, Run | WarploomError]:
+) -> Iterator[tuple[str, Measurement | WarploomError]]:
+    def attempt(name: str) -> tuple[str, Measurement | WarploomError]:
         try:
             return name, simulate(name, setup, overrides)
         except WarploomError as error:
@@ -56,12 +56,12 @@ def simulate_all(
         yield from pool.map(attempt, names)
 
 
-def points_of(name: str, setup: Setup, run: Run, counter: str) -> list[Point]:
+def points_of(name: str, setup: Setup, run: Measurement, counter: str) -> list[Point]:
     pairs = zip(recorded(setup.gpu)[name, setup.size], run.launches, strict=True)
     return [Point(name, float(real[counter]), ours[counter]) for real, ours in pairs]
 
 
-def errors_of(name: str, setup: Setup, run: Run) -> Errors:
+def errors_of(name: str, setup: Setup, run: Measurement) -> Errors:
     signed = {
         counter: [(ours - real) / max(real, least) for _, real, ours in points_of(name, setup, run, counter)]
         for counter, (_, least) in COUNTERS.items()

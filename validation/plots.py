@@ -6,7 +6,7 @@ from pathlib import Path
 
 from validation.errors import COUNTERS, Point, Setup, points_of
 from validation.suite import SET_ASIDE
-from warploom.gpus.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Measurement
 
 _SIDE, _MARGIN, _COLUMNS = 240, 55, 3
 _CELL = _SIDE + _MARGIN + 15
@@ -31,7 +31,7 @@ def _panel(title: str, points: list[Point]) -> Iterator[str]:
         yield f'<circle {place} r="2" fill="{_COLOURS[program in SET_ASIDE]}"><title>{program}</title></circle>'
 
 
-def write_plots(path: Path, runs: dict[Setup, dict[str, Run]]) -> None:
+def write_plots(path: Path, runs: dict[Setup, dict[str, Measurement]]) -> None:
     panels = {
         heading: [
             point

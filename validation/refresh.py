@@ -11,10 +11,10 @@ from validation.microbenchmarks import LIMIT, Misses, figure_errors, is_quick, r
 from validation.plots import write_plots
 from validation.suite import RECORDINGS, ROOT, recorded_programs
 from warploom.errors import WarploomError
-from warploom.gpus.calibration.measuring import Run
+from warploom.gpus.calibration.measuring import Measurement
 
 
-def _runs(setup: Setup, jobs: int) -> dict[str, Run]:
+def _runs(setup: Setup, jobs: int) -> dict[str, Measurement]:
     print("simulating", *setup, flush=True)
     runs = {}
     for name, run in simulate_all(recorded_programs(setup.gpu, setup.size), setup, (), jobs):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warploom.support.cache import cache_folder, digest
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 WORKLOADS = Path(__file__).with_name("programs")
 WARPLOOM = [sys.executable, "-m", "warploom"]

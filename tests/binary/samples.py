@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.support.programs import compile_cuda
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 SOURCE = """
 __global__ void reverse(int *data) {

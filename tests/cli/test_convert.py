@@ -6,7 +6,7 @@ import pytest
 from tests.support.kernels import run_module
 from tests.support.programs import WARPLOOM, compile_cuda
 from warploom.isa.ptx.parser import parse_module
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 SOURCE = """
 __device__ int offsets[2] = {100, 200};

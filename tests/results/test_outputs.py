@@ -13,7 +13,7 @@ from warploom.cli.destinations import destinations
 from warploom.cli.output import Output
 from warploom.cli.run import add_arguments
 from warploom.errors import InputError
-from warploom.results import limits
+from warploom.results import bottlenecks
 from warploom.results.records import KernelRecord
 from warploom.results.report import charts
 from warploom.results.report.page import ReportWriter
@@ -63,7 +63,7 @@ def report_text(run, title="", folders=()):
 
 def test_stalls_add_up_from_instructions_to_lines_to_the_launch(run):
     for launch, profile in zip(run.kernels, run.profiles, strict=True):
-        stalls = {reason: cycles for reason, cycles in limits.stalls(launch["metrics"]).items() if cycles}
+        stalls = {reason: cycles for reason, cycles in bottlenecks.stalls(launch["metrics"]).items() if cycles}
         assert sum(stalls.values()) == pytest.approx(launch["metrics"]["warp_cycles"], rel=0.02)
         for level in "instructions", "lines":
             assert sum(entry["executed"] for entry in profile[level]) == launch["warp_instructions"]
@@ -86,7 +86,7 @@ def test_activity_ends_at_the_launchs_totals(run):
 
 
 def test_the_verdict_blames_bank_conflicts_only_where_there_are_some(run):
-    padded, conflicting = (limits.verdict(run.gpu, totals([launch])) for launch in run.kernels)
+    padded, conflicting = (bottlenecks.verdict(run.gpu, totals([launch])) for launch in run.kernels)
     assert "bank conflicts" in conflicting and "bank conflicts" not in padded
 
 

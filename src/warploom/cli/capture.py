@@ -10,7 +10,7 @@ from warploom.host.capture.session import Session
 from warploom.results.selection import Selector
 from warploom.support.files import make_folder
 from warploom.support.processes import die_of
-from warploom.support.toolkit import installed_file
+from warploom.support.toolchain import installed_file
 
 CUPTI = "libcupti.so.13"
 

@@ -20,8 +20,8 @@ from warploom.host.shim.library import program_environment, refuse_static_progra
 from warploom.host.shim.protocol import accept, listen
 from warploom.host.shim.reports import Message, Progress, receive, report_failure
 from warploom.host.shim.simulator import Simulator, program_name
-from warploom.support.limits import limits_note, shortage
 from warploom.support.processes import die_with_parent
+from warploom.support.ulimits import limits_note, shortage
 
 FORWARDED_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}  # queued work still runs

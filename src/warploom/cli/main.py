@@ -12,8 +12,8 @@ from warploom import __version__
 from warploom.cli.statuses import BAD_INPUT, CANNOT_SIMULATE
 from warploom.cli.streams import protect_standard_streams
 from warploom.errors import WarploomError
-from warploom.support.limits import shortage, too_tight_to_start
 from warploom.support.processes import die_of
+from warploom.support.ulimits import shortage, too_tight_to_start
 
 # Each is a module of this package, with add_arguments(parser) and main(arguments).
 COMMANDS = {

@@ -90,7 +90,7 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Driver:
+class DriverCalls:
     """The functions that a kernel can call, which warploom runs on the host."""
 
     printf_cycles: int = between(1, 10_000_000)
@@ -203,7 +203,7 @@ class HostLink:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchTiming:
     overhead_cycles: int = between(0, 10_000_000)  # before the first block and after the last
     retire_cycles: float = between(0.01, 1000)  # the distributor's time for each finished block
     turnaround_cycles: int = cycles()  # from a block's end to the start of the next in its place
@@ -246,7 +246,7 @@ class Gpu:
     pipes: Pipes
     tensor: Tensor
     control: Control
-    driver: Driver
+    driver: DriverCalls
     instruction_cache: InstructionCache
     constant_cache: ConstantCache
     load_store: LoadStore
@@ -255,7 +255,7 @@ class Gpu:
     l2: L2
     dram: Dram
     host_link: HostLink
-    launch: Launch
+    launch: LaunchTiming
     memory: Memory
     energy: Energy
     # The answers to device queries that follow from no other setting; queries.py gives them all.

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeAlias, get_origin
 
 from warploom.errors import InputError
+from warploom.gpus.constraints import check_rules
 from warploom.gpus.description import Gpu
-from warploom.gpus.rules import check_rules
 from warploom.support.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, parse_toml, read_bytes, read_toml
 
 Settings: TypeAlias = dict[str, Any]  # by dotted key

@@ -10,8 +10,8 @@ from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_B
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.shared_file import SharedFile, map_segment
 from warploom.native.records import LAZY_MAPPING, MAP_NORESERVE
-from warploom.support.limits import ADDRESSES, in_force, is_limited
 from warploom.support.sizes import round_up
+from warploom.support.ulimits import ADDRESSES, in_force, is_limited
 
 _MAP_FIXED = 0x10
 # A huge host page is quicker to touch, but one write makes all of it resident. This bounds what that can waste.

@@ -9,8 +9,8 @@ import os
 from contextlib import suppress
 
 from warploom.memory.layout import SHARED_BYTES
-from warploom.support.limits import FILE_SIZE, is_limited
-from warploom.support.system import memory_file
+from warploom.support.memory_files import memory_file
+from warploom.support.ulimits import FILE_SIZE, is_limited
 
 _NAME = "warploom"
 _IPC_PRIVATE, _IPC_RMID, _SHM_NORESERVE = 0, 0, 0o10000

@@ -20,8 +20,8 @@ from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, get_args,
 
 import numpy as np
 
-from warploom.support.limits import DATA, is_limited
 from warploom.support.sizes import round_up
+from warploom.support.ulimits import DATA, is_limited
 
 T = TypeVar("T")
 

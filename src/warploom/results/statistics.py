@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from warploom.errors import InputError, WarploomError
-from warploom.results.files import read_versioned
 from warploom.results.summary import Summary
 from warploom.results.totals import Launch, flattened
+from warploom.support.inputs import read_versioned
 
 FORMAT = 1
 

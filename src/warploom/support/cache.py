@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from warploom.errors import InputError, WarploomError
-from warploom.support.limits import shortage
+from warploom.support.ulimits import shortage
 
 DEFAULT_LIMIT_MIB = 2048
 _SUFFIX = ".warploom"  # only files named so are ever removed, whatever else the folder holds

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from warploom.errors import InputError
-from warploom.support.limits import shortage
+from warploom.support.ulimits import shortage
 
 _ANY_WRITE_PERMISSION = 0o222
 _MAX_LINKS = 40  # as in Linux

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from warploom.errors import InputError
-from warploom.support.limits import shortage
+from warploom.support.ulimits import shortage
 
 MAX_SETTINGS_BYTES = 1 << 20  # for what people write: descriptions, plans, suppressions and policies
 MAX_DATA_BYTES = 1 << 30  # for what tools write: PTX, statistics and lists of traces
@@ -92,6 +92,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         return parse_toml(read_text(path, MAX_SETTINGS_BYTES))
     except ValueError as error:
         raise InputError(f"{path} cannot be read as TOML: {error}") from None
+
+
+def read_versioned(path: Path, what: str, newest_format: int) -> dict[str, Any]:
+    """A JSON object with a `format` that this release knows."""
+    try:
+        content = parse_json(read_bytes(path))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged, or does not hold {what}: {error}") from error
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path} does not hold {what}: it has no format number")
+    if content["format"] > newest_format:
+        raise InputError(f"{path} has format {content['format']}, which needs a newer warploom")
+    return content
 
 
 def parse_toml(text: str) -> dict[str, Any]:

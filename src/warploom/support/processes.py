@@ -1,10 +1,24 @@
-"""How processes end."""
+"""Starts and ends processes, so that neither a tool such as nvcc nor its children outlive warploom."""
 
 import ctypes
+import os
+import resource
 import signal
 import sys
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
+from warploom.errors import WarploomError
+from warploom.support.ulimits import shortage
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+_POLL_SECONDS = 0.05
+# A guard reads the tool's process group, then waits for the end of its input. That comes when warploom closes the
+# pipe or dies, even by SIGKILL. Linux's parent-death signal would not do, since it misses the tool's own children.
+_GUARD = 'read group; read end; [ -z "$group" ] || kill -KILL "-$group"; [ -z "$1" ] || rm -rf -- "$1"'
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
@@ -16,11 +30,51 @@ def die_with_parent() -> None:
 
 def die_of(number: int) -> NoReturn:
     """Ends this process by a signal, so that whoever started it sees that."""
-    import resource
-
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if number != signal.SIGKILL:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.raise_signal(number)
     sys.exit(128 + number)
+
+
+def run_tool(
+    command: Sequence[str | Path],
+    cwd: str | Path | None = None,
+    scratch: str | Path | None = None,
+    input: str | None = None,
+    while_waiting: Callable[[], None] | None = None,
+) -> "CompletedProcess[str]":
+    """Captures the tool's output. `scratch` is a folder for its temporary files, removed if the tool is cut short."""
+    from subprocess import DEVNULL, PIPE, CompletedProcess, Popen, TimeoutExpired
+
+    environment = {**os.environ, "TMPDIR": str(scratch)} if scratch else None
+    guard_command = ["/bin/sh", "-c", _GUARD, "guard", str(scratch or "")]
+    with Popen(guard_command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, bufsize=0, process_group=0) as guard:
+        assert guard.stdin
+        try:
+            tool = Popen(
+                command,
+                cwd=cwd,
+                env=environment,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                encoding="utf-8",
+                errors="surrogateescape",
+                process_group=0,
+            )
+        except OSError as error:
+            guard.kill()
+            raise WarploomError(f"cannot run {command[0]}: {shortage(error) or error.strerror}") from error
+        with tool, guard.stdin:
+            guard.stdin.write(b"%d\n" % tool.pid)
+            while True:
+                try:
+                    output, complaints = tool.communicate(input, _POLL_SECONDS if while_waiting else None)
+                    break
+                except TimeoutExpired:
+                    assert while_waiting
+                    while_waiting()
+            guard.kill()
+    return CompletedProcess(command, tool.returncode, output, complaints)

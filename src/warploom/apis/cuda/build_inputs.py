@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from warploom.errors import InputError
 from warploom.support.cache import digest
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 Run = Callable[[list[str]], str]  # gives a command's output, and raises an error if it fails
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from warploom.support.cache import cached, digest
-from warploom.support.toolkit import run_c_compiler, tool_path
+from warploom.support.toolchain import run_c_compiler, tool_path
 
 TOOLKIT_VERSION = 13000
 RUNTIME_LIBRARY = "libcudart.so.13"

@@ -17,9 +17,9 @@ from warploom.isa.arch.generations import architecture_of
 from warploom.isa.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY
 from warploom.support.cache import cached, cached_path
 from warploom.support.inputs import open_input
-from warploom.support.limits import limits_note
-from warploom.support.toolkit import tool_path
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
+from warploom.support.toolchain import tool_path
+from warploom.support.ulimits import limits_note
 
 MATH_LIBRARIES = "cublas", "cublasLt", "cufft", "curand"
 TEXT_NAME = "text.cu"  # what messages call source that is in no file

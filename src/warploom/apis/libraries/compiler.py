@@ -13,9 +13,9 @@ from warploom.device.modules.code import Kernel, Module
 from warploom.errors import WarploomError
 from warploom.native.activity import busy
 from warploom.support.cache import cached, digest
-from warploom.support.limits import limits_note
-from warploom.support.toolkit import tool_path
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
+from warploom.support.toolchain import tool_path
+from warploom.support.ulimits import limits_note
 
 SOURCES = Path(__file__).with_name("kernels")
 

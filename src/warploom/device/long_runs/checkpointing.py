@@ -12,7 +12,7 @@ from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import Allocation
 from warploom.memory.layout import ARENA_BASE, Zone
-from warploom.results.checkpoints.manifest import Code, Heap, Manifest
+from warploom.results.checkpoints.manifest import Heap, Manifest, SavedImage
 from warploom.results.checkpoints.writing import add_outcome, writing
 
 
@@ -47,7 +47,7 @@ def saving(
             shared_bytes=work.shared_bytes,
             parameters=writer.add(work.parameters),
             code=[
-                Code(writer.add(image.content()), image.assembler_options, image.relocatable, image.unit)
+                SavedImage(writer.add(image.content()), image.assembler_options, image.relocatable, image.unit)
                 for image in kernel.module.images
             ],
             memory=writer.add_memory(read, allocations),

@@ -19,8 +19,8 @@ from warploom.memory.arena import GRANULE_BYTES
 from warploom.memory.layout import ARENA_BYTES
 from warploom.memory.pages import HUGE_PAGE_BUDGET_BYTES, expect_writes
 from warploom.memory.tables import Reach
-from warploom.support.limits import ADDRESSES, DATA, is_limited
 from warploom.support.sizes import round_up
+from warploom.support.ulimits import ADDRESSES, DATA, is_limited
 
 SEGMENT_BYTES = CHUNK_BYTES if is_limited(ADDRESSES) or is_limited(DATA) else 1 << 30
 # When a stream frees memory from cudaMalloc, it is released at the host's next wait, or once this much has piled up.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from warploom.errors import WarploomError
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
 
 # Each counter is named as in the simulator's statistics, beside the metric of Nsight Compute that it matches.
 METRICS = {
@@ -29,7 +29,7 @@ _PROFILER_OPTIONS = "--clock-control none --cache-control all --csv --page raw -
 _AS_UNDER_THE_PROFILER = "memory.flush_between_kernels=true", "launch.one_at_a_time=true"
 
 
-class Run(NamedTuple):
+class Measurement(NamedTuple):
     output: str
     launches: list[Mapping[str, Any]]
 
@@ -49,7 +49,7 @@ def find_profiler() -> str:
     raise WarploomError("measuring a GPU needs Nsight Compute: put its `ncu` on the PATH")
 
 
-def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Run:
+def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Measurement:
     """Each of `counters` is a key of METRICS, or a metric of Nsight Compute."""
     metrics = {counter: METRICS.get(counter, counter) for counter in counters}
     options = [*_PROFILER_OPTIONS.split(), "--metrics", ",".join(metrics.values())]
@@ -59,13 +59,19 @@ def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Run:
         except WarploomError as error:
             raise WarploomError(f"{error}\n{''.join(line for line in log if line.startswith('==ERROR'))}") from None
         rows = list(csv.DictReader(line for line in log if line.startswith('"')))[1:]  # the first holds units
-    return Run(output, [{name: float(row[metrics[name]].replace(",", "")) for name in counters} for row in rows])
+    return Measurement(
+        output, [{name: float(row[metrics[name]].replace(",", "")) for name in counters} for row in rows]
+    )
 
 
-def on_simulator(command: Sequence[str | Path], gpu: str, overrides: Sequence[str], options: Sequence[str] = ()) -> Run:
+def on_simulator(
+    command: Sequence[str | Path], gpu: str, overrides: Sequence[str], options: Sequence[str] = ()
+) -> Measurement:
     settings = [f"--set={each}" for each in (*overrides, *_AS_UNDER_THE_PROFILER)]
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder, "stats.json")
         warploom = [sys.executable, "-m", "warploom", "run", "--quiet", f"--gpu={gpu}", f"--stats={stats}"]
         output = output_of([*warploom, *settings, *options, "--", *command])
-        return Run(output, [kernel | kernel.get("metrics", {}) for kernel in json.loads(stats.read_text())["kernels"]])
+        return Measurement(
+            output, [kernel | kernel.get("metrics", {}) for kernel in json.loads(stats.read_text())["kernels"]]
+        )

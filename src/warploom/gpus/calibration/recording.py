@@ -10,7 +10,7 @@ from statistics import median
 from typing import TypeAlias
 
 from warploom.errors import InputError
-from warploom.gpus.calibration.measuring import Run, find_profiler, on_hardware
+from warploom.gpus.calibration.measuring import Measurement, find_profiler, on_hardware
 from warploom.support.files import write_file
 from warploom.support.inputs import MAX_SETTINGS_BYTES, read_text
 
@@ -36,7 +36,7 @@ def source_of(program: str) -> Path:
     return (installed if installed.is_dir() else here.parents[4] / "microbenchmarks") / f"{program}.cu"
 
 
-def rows_of(program: str, run: Run) -> Recording:
+def rows_of(program: str, run: Measurement) -> Recording:
     """A microbenchmark that launches several times gets the median."""
     recording = {}
     launches = zip(map(str.split, run.output.splitlines()), run.launches, strict=True)

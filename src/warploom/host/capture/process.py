@@ -11,7 +11,7 @@ from warploom.host.capture.driver import HEAP_LIMIT, STACK_LIMIT, Driver, Launch
 from warploom.host.capture.steering import steer
 from warploom.isa.binary.cubin import Cubin
 from warploom.isa.binary.demangle import demangle
-from warploom.results.checkpoints.manifest import Code, Manifest, can_hold
+from warploom.results.checkpoints.manifest import Manifest, SavedImage, can_hold
 from warploom.results.checkpoints.writing import add_outcome, checkpoint_path, writing
 from warploom.results.selection import LaunchCounter, Position, Selector, is_chosen
 
@@ -147,7 +147,7 @@ class Process:
                 cooperative=launch.cooperative,
                 shared_bytes=launch.shared_bytes,
                 parameters=writer.add(driver.parameters(launch, cubin.parameters(name))),
-                code=[Code(writer.add(cubin.content))],
+                code=[SavedImage(writer.add(cubin.content))],
                 memory=memory,
                 variables=variables,
                 stack_bytes=driver.ask("cuCtxGetLimit", STACK_LIMIT),

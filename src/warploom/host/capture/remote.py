@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warploom.errors import WarploomError
 from warploom.support.cache import cached_path, digest
-from warploom.support.toolkit import run_c_compiler
+from warploom.support.toolchain import run_c_compiler
 
 STARTED, INJECTED = 1 << 16, (1 << 16) + 1  # the relay's own domains
 _RESUME, _READ, _WRITE, _CALL = range(4)

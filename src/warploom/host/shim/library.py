@@ -15,7 +15,7 @@ from warploom.errors import UnsupportedError, WarploomError
 from warploom.isa.binary.modules import ELF_MAGIC
 from warploom.support.cache import cached_path, digest
 from warploom.support.inputs import start_of
-from warploom.support.toolkit import run_c_compiler
+from warploom.support.toolchain import run_c_compiler
 
 SOURCES = Path(__file__).with_name("c")
 PRELOAD_NAME = "libwarploom.so"

@@ -17,7 +17,7 @@ from warploom.results.findings import Finding
 from warploom.results.profiles import KernelProfile
 from warploom.results.records import KernelRecord
 from warploom.results.selection import Position
-from warploom.support.limits import limits_note, shortage
+from warploom.support.ulimits import limits_note, shortage
 
 MAX_REPORT_BYTES = 1 << 17
 MAX_TEXT_LETTERS = MAX_REPORT_BYTES // 5

@@ -7,9 +7,9 @@ from pathlib import Path
 from warploom.errors import InputError
 from warploom.isa.binary.targets import Target
 from warploom.support.cache import cached, digest
-from warploom.support.limits import limits_note
-from warploom.support.toolkit import tool_path
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
+from warploom.support.toolchain import tool_path
+from warploom.support.ulimits import limits_note
 
 OLDEST_ASSEMBLED_CAPABILITY = 75
 

@@ -11,9 +11,9 @@ from warploom.isa.binary.cubin import Cubin
 from warploom.isa.program.instruction import Schedule
 from warploom.isa.state.addresses import INSTRUCTION_BYTES
 from warploom.support.cache import cached, digest
-from warploom.support.limits import limits_note
-from warploom.support.toolkit import tool_path
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
+from warploom.support.toolchain import tool_path
+from warploom.support.ulimits import limits_note
 
 BATCH_BYTES = 384 * 1024  # decoding this much costs what starting nvdisasm does
 NO_BARRIER = 7

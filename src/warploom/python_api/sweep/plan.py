@@ -26,7 +26,7 @@ from warploom.python_api.sweep.provenance import (
 )
 from warploom.support.cache import digest
 from warploom.support.inputs import read_toml
-from warploom.support.toolkit import tool_path
+from warploom.support.toolchain import tool_path
 
 MAX_POINTS = 100_000
 GPU_AXIS = "gpu"
@@ -36,7 +36,7 @@ _CHOICES = {"mode": ("timing", "functional"), "isa": ("auto", "ptx", "sass")}
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     folder: Path  # programs run here
     output: Path
     axes: dict[str, list[Any]]
@@ -173,7 +173,7 @@ def _points(
     return points
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> SweepPlan:
     """Every point's settings are checked here, before anything runs."""
     content, folder = read_toml(path), path.parent.resolve()
     try:
@@ -187,7 +187,7 @@ def read_plan(path: Path) -> Plan:
         axes = {key: _values(value, key) for key, value in {GPU_AXIS: content.get("gpu", "h100"), **settings}.items()}
         programs = [_program(entry, folder) for entry in _values(content.get("programs", []), "programs")]
         timeout, simulator = content.get("timeout_seconds"), simulator_identity()
-        return Plan(
+        return SweepPlan(
             folder,
             folder / _typed(content.get("output", f"{path.stem}-results"), str, "output", "a folder's name"),
             axes,

@@ -17,7 +17,7 @@ from warploom.apis.cuda.headers import toolkit_folder
 from warploom.isa.binary.modules import ELF_MAGIC
 from warploom.support.cache import digest
 from warploom.support.inputs import SOURCE_SUFFIXES, names_in, start_of, words_of
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from warploom.errors import InputError
-from warploom.python_api.sweep.plan import Plan
+from warploom.python_api.sweep.plan import SweepPlan
 from warploom.python_api.sweep.point import Point, run_point
 from warploom.python_api.sweep.provenance import content_key
-from warploom.results.files import read_versioned
 from warploom.results.totals import Totals, totals
 from warploom.support.files import make_folder, write_file
+from warploom.support.inputs import read_versioned
 
 FORMAT = 1
 
@@ -31,17 +31,17 @@ def _summed(saved: dict[str, Any]) -> Result:
     return Result(saved["failure"], sums)
 
 
-def _path(plan: Plan, point: Point) -> Path:
+def _path(plan: SweepPlan, point: Point) -> Path:
     return plan.output / "points" / f"{point.key}.json"
 
 
-def _input_files(plan: Plan) -> dict[object, dict[str, Path]]:
+def _input_files(plan: SweepPlan) -> dict[object, dict[str, Path]]:
     """By each point's `files` and `words`, which the points that differ only in settings share."""
     distinct = {(point.files, point.words): point for point in plan.points}
     return {reads: point.input_files(plan.folder) for reads, point in distinct.items()}
 
 
-def finished_results(plan: Plan) -> dict[str, Result]:
+def finished_results(plan: SweepPlan) -> dict[str, Result]:
     """By key. A point that failed is not finished: it is tried again. So is one whose inputs have changed."""
     results = {}
     files = _input_files(plan)
@@ -61,19 +61,19 @@ def _has_same_inputs(files: dict[str, Path], saved: dict[str, Any]) -> bool:
     return bool(saved["inputs"] == {name: content_key(path) for name, path in files.items() if name not in ignored})
 
 
-def _saved_points(plan: Plan) -> Iterator[dict[str, Any]]:
+def _saved_points(plan: SweepPlan) -> Iterator[dict[str, Any]]:
     """Those of earlier versions of the plan too."""
     for path in plan.output.glob("points/*.json"):
         with suppress(InputError):
             yield read_versioned(path, "a sweep's point", FORMAT)
 
 
-def count_from_other_simulators(plan: Plan) -> int:
+def count_from_other_simulators(plan: SweepPlan) -> int:
     """The saved results that another warploom measured, or one that did not record its source hash."""
     return sum("statistics" in saved and saved.get("simulator") != plan.simulator for saved in _saved_points(plan))
 
 
-def run_points(plan: Plan, points: list[Point], on_result: Callable[[Point, Result], None]) -> None:
+def run_points(plan: SweepPlan, points: list[Point], on_result: Callable[[Point, Result], None]) -> None:
     from distributed import as_completed
 
     from warploom.python_api.sweep.cluster import connected

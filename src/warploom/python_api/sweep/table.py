@@ -4,13 +4,13 @@ import csv
 import io
 from typing import Any
 
-from warploom.python_api.sweep.plan import Plan
+from warploom.python_api.sweep.plan import SweepPlan
 from warploom.python_api.sweep.runner import FORMAT, Result
 
 Row = dict[str, Any]
 
 
-def rows_of(plan: Plan, results: dict[str, Result]) -> list[Row]:
+def rows_of(plan: SweepPlan, results: dict[str, Result]) -> list[Row]:
     rows = []
     origin = {"format": FORMAT, **{f"warploom_{name}": value for name, value in plan.simulator.items()}}
     for point in plan.points:

@@ -26,7 +26,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Region:
+class SavedAllocation:
     address: int
     content: Content
 
@@ -35,7 +35,7 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Code:
+class SavedImage:
     """An image of the kernel's module, as `binary.image.Image` describes one."""
 
     content: Content
@@ -60,8 +60,8 @@ class Manifest:
     cooperative: bool
     shared_bytes: int  # dynamic
     parameters: Content
-    code: list[Code]
-    memory: list[Region]  # by address
+    code: list[SavedImage]
+    memory: list[SavedAllocation]  # by address
     variables: dict[str, int]  # where in `memory` the module's variables are
     stack_bytes: int
     heap_bytes: int
@@ -85,10 +85,10 @@ class Manifest:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinalMemory:
     """The same regions when the launch had ended."""
 
-    memory: list[Region]
+    memory: list[SavedAllocation]
 
 
 def can_hold(address: int, size: int) -> bool:

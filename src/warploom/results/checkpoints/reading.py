@@ -11,7 +11,7 @@ from zipfile import ZIP_STORED, BadZipFile, ZipFile
 import zstandard
 
 from warploom.errors import InputError
-from warploom.results.checkpoints.manifest import FORMAT, PIECE_BYTES, Content, Manifest, Outcome, from_json
+from warploom.results.checkpoints.manifest import FORMAT, PIECE_BYTES, Content, FinalMemory, Manifest, from_json
 from warploom.results.checkpoints.writing import MANIFEST, OUTCOME
 from warploom.support.inputs import open_input, parse_json
 
@@ -29,9 +29,9 @@ class Checkpoint:
             if isinstance(version, int) and version > FORMAT:
                 raise InputError(f"{path} has format {version}, which needs a newer warploom")
             self.manifest: Manifest = from_json(Manifest, document, "manifest")
-            self.outcome: Outcome | None = None
+            self.outcome: FinalMemory | None = None
             if OUTCOME in self._archive.namelist():
-                self.outcome = from_json(Outcome, parse_json(self._member(OUTCOME)), "outcome")
+                self.outcome = from_json(FinalMemory, parse_json(self._member(OUTCOME)), "outcome")
                 if _places(self.outcome) != _places(self.manifest):
                     raise ValueError("its outcome is of other memory")
 
@@ -69,5 +69,5 @@ class Checkpoint:
             raise InputError(f"{self.path} is damaged, or is not a checkpoint: {error}") from error
 
 
-def _places(document: Manifest | Outcome) -> list[tuple[int, int]]:
+def _places(document: Manifest | FinalMemory) -> list[tuple[int, int]]:
     return [(region.address, region.content.size) for region in document.memory]

@@ -18,7 +18,7 @@ from warploom.errors import InputError
 from warploom.isa.binary.demangle import demangle
 from warploom.isa.binary.names import safe_stem
 from warploom.isa.binary.signatures import bare_name
-from warploom.results.checkpoints.manifest import PIECE_BYTES, Content, Manifest, Outcome, Region
+from warploom.results.checkpoints.manifest import PIECE_BYTES, Content, FinalMemory, Manifest, SavedAllocation
 from warploom.results.selection import Position
 from warploom.support.files import OutputFile
 
@@ -26,7 +26,7 @@ MANIFEST, OUTCOME = "manifest.json", "outcome.json"
 Read = Callable[[int, int], bytes | memoryview]  # gets an address and a size
 
 
-class Writer:
+class CheckpointWriter:
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         self._stored = set(archive.namelist())
@@ -35,10 +35,10 @@ class Writer:
     def add(self, content: bytes) -> Content:
         return self._add(lambda start, size: content[start : start + size], 0, len(content))
 
-    def add_memory(self, read: Read, allocations: Iterable[tuple[int, int]]) -> list[Region]:
-        return [Region(address, self._add(read, address, size)) for address, size in sorted(allocations)]
+    def add_memory(self, read: Read, allocations: Iterable[tuple[int, int]]) -> list[SavedAllocation]:
+        return [SavedAllocation(address, self._add(read, address, size)) for address, size in sorted(allocations)]
 
-    def describe(self, document: Manifest | Outcome) -> None:
+    def describe(self, document: Manifest | FinalMemory) -> None:
         name = MANIFEST if isinstance(document, Manifest) else OUTCOME
         self._archive.writestr(ZipInfo(name), json.dumps(asdict(document)))
 
@@ -67,11 +67,11 @@ def refuse_checkpoint_names(folder: Path, paths: Iterable[Path]) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Writer]:
+def writing(path: Path) -> Iterator[CheckpointWriter]:
     """The file appears whole or not at all."""
     try:
         with _writing(path) as file, ZipFile(file, "w") as archive:
-            yield Writer(archive)
+            yield CheckpointWriter(archive)
     except ValueError as error:
         raise InputError(f"cannot write {path}: {error}") from error
 
@@ -81,9 +81,9 @@ def add_outcome(path: Path, manifest: Manifest, read: Read) -> None:
     with _writing(path) as file, path.open("rb") as saved:
         shutil.copyfileobj(saved, file)
         with ZipFile(file, "a") as archive:
-            writer = Writer(archive)
+            writer = CheckpointWriter(archive)
             allocations = ((region.address, region.content.size) for region in manifest.memory)
-            writer.describe(Outcome(writer.add_memory(read, allocations)))
+            writer.describe(FinalMemory(writer.add_memory(read, allocations)))
 
 
 def _writing(path: Path) -> AbstractContextManager[IO[bytes]]:

@@ -4,7 +4,7 @@ from heapq import heappop, heappush
 from math import ceil, floor, inf, log10
 from typing import Any, NamedTuple
 
-from warploom.results.limits import dram_bytes, dram_bytes_per_cycle
+from warploom.results.bottlenecks import dram_bytes, dram_bytes_per_cycle
 from warploom.results.totals import Launch, Totals
 from warploom.results.trace import ACTIVITY_SERIES, activity_rates
 

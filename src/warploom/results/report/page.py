@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from warploom.isa.binary.demangle import demangle
 from warploom.isa.binary.signatures import short_name
-from warploom.results import limits
+from warploom.results import bottlenecks
 from warploom.results.report import charts
 from warploom.results.statistics import Statistics
 from warploom.results.summary import Summary
@@ -102,6 +102,6 @@ class ReportWriter:
             timeline=self._timeline,
             roofline=charts.roofline(run.gpu, timed) if timed else None,
             activity={name: charts.activity(self._longest.get(name, {})) for name in timed},
-            limits=limits,
+            bottlenecks=bottlenecks,
         )
         return page, ""

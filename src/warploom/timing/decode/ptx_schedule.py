@@ -21,7 +21,7 @@ _ORDERED = OpFlags.ACQUIRES | OpFlags.WAITS_ON_BARRIER | OpFlags.CALLS_HOST
 
 
 @dataclass
-class Step:
+class ScheduledOp:
     operation: Operation
     fields: Fields
     reads: list[int]  # tags
@@ -46,14 +46,14 @@ class Step:
         return self.operation.form.has_effects and not self.writes
 
 
-def _may_pass(load: Step, stored_spaces: set[int]) -> bool:
+def _may_pass(load: ScheduledOp, stored_spaces: set[int]) -> bool:
     space = load.fields["space"]
     if load.operation.has(Trait.READ_ONLY) or space == Space.CONSTANT:
         return True
     return not (stored_spaces if space == Space.GENERIC else stored_spaces & {space, Space.GENERIC})
 
 
-def _batches(steps: list[Step]) -> Iterator[list[int]]:
+def _batches(steps: list[ScheduledOp]) -> Iterator[list[int]]:
     """The places of loads that could all be in flight together."""
     batch: list[int] = []
     loaded: set[int] = set()  # the registers that depend on them
@@ -71,7 +71,7 @@ def _batches(steps: list[Step]) -> Iterator[list[int]]:
     yield batch
 
 
-def _moved_waits(steps: list[Step]) -> Iterator[tuple[int, int]]:
+def _moved_waits(steps: list[ScheduledOp]) -> Iterator[tuple[int, int]]:
     """The place of each load that is used before the last one hoisted beside it, and the place after that one."""
     for batch in _batches(steps):
         for index, place in enumerate(batch):
@@ -82,7 +82,7 @@ def _moved_waits(steps: list[Step]) -> Iterator[tuple[int, int]]:
                 yield place, end
 
 
-def _schedule(steps: list[Step]) -> None:
+def _schedule(steps: list[ScheduledOp]) -> None:
     moved = dict(_moved_waits(steps))
     ready: dict[int, int] = {}  # for the results of this stretch that need no wait, when they could be there
     awaited: set[int] = set()  # its other results
@@ -107,7 +107,7 @@ def _schedule(steps: list[Step]) -> None:
         cycle += step.fields["slots"]
 
 
-def scheduled(operations: list[Operation], table: list[Fields]) -> list[Step]:
+def scheduled(operations: list[Operation], table: list[Fields]) -> list[ScheduledOp]:
     """Also sets the stall counts in `table`."""
     tags: dict[tuple[RegisterFile, int | None], int] = {}
 
@@ -115,7 +115,7 @@ def scheduled(operations: list[Operation], table: list[Fields]) -> list[Step]:
         return [tags.setdefault((each.file, each.number), _FIRST_REGISTER_TAG + len(tags)) for each in registers]
 
     pairs = zip(operations, table, strict=True)
-    steps = [Step(each, fields, tags_of(each.reads), tags_of(each.writes)) for each, fields in pairs]
+    steps = [ScheduledOp(each, fields, tags_of(each.reads), tags_of(each.writes)) for each, fields in pairs]
     starts = {0, len(steps)} | {target for each in operations if (target := each.branch_target) is not None}
     for place, step in enumerate(steps):
         step.fields["stall"] = step.fields["slots"]

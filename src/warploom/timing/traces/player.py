@@ -8,7 +8,7 @@ from warploom.native.records import Array, Record, i32, size_of, u32
 END = -1  # the instruction of the step after a warp's last
 
 
-class Step(Record):
+class TraceStep(Record):
     """Its addresses follow it: one for each lane that takes part, or the first of a series."""
 
     instruction: i32
@@ -27,11 +27,11 @@ class Recording(Record):
 
 
 Integers = Array[int]
-STEP_BYTES = size_of(Step)
+STEP_BYTES = size_of(TraceStep)
 
 
 @native
-def _fill_request(warp: Warp, step: Step) -> None:
+def _fill_request(warp: Warp, step: TraceStep) -> None:
     request, addresses = warp.request, view(Integers, address_of(step) + STEP_BYTES)
     request.lanes = lanes = step.lanes if step.address_count else 0
     index = 0
@@ -54,7 +54,7 @@ def play(warp: Warp, op: Op, active: int, last: int) -> int:
     warp.event_lanes = active
     while True:
         if grid.counted_before[pc + 1] != grid.counted_before[pc]:
-            step = view(Step, warp.exchange[0])
+            step = view(TraceStep, warp.exchange[0])
             warp.exchange[0] += STEP_BYTES + 8 * step.address_count
             if grid.appliers[pc]:
                 _fill_request(warp, step)
@@ -62,7 +62,7 @@ def play(warp: Warp, op: Op, active: int, last: int) -> int:
                 warp.event = Event.BARRIER_SYNC
                 warp.arguments[0], warp.arguments[1], warp.arguments[2] = 0, 0, 0
                 break
-        following = view(Step, warp.exchange[0]).instruction
+        following = view(TraceStep, warp.exchange[0]).instruction
         if following == END:
             warp.event = Event.EXIT
         elif recording.pcs[following] != pc + 1:

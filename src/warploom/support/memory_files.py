@@ -1,4 +1,4 @@
-"""What some builds of Python leave out of `os`, because they were made for an older glibc than they run on."""
+"""`os.memfd_create`, which some builds of Python leave out because they were made for an older glibc."""
 
 import ctypes
 import os

@@ -1,11 +1,11 @@
-"""NVIDIA's command-line tools, from the wheels that warploom depends on."""
+"""Finds the compilers: NVIDIA's tools in the wheels that warploom depends on, and the system's C compiler."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 from warploom.errors import WarploomError
-from warploom.support.limits import limits_note
-from warploom.support.tools import run_tool
+from warploom.support.processes import run_tool
+from warploom.support.ulimits import limits_note
 
 
 def installed_file(*parts: str) -> Path | None:
