@@ -11,6 +11,7 @@ from tests.support.programs import simulate
 from warploom.support.cache import cache_folder, digest
 
 SCRIPTS = Path(__file__).with_name("scripts")
+CUPY = "cupy-cuda13x[ctk]==14.3.0", "cuda-toolkit==13.0.*"
 NUMBA = "numba-cuda[cu13]", "cuda-toolkit==13.0.*"
 TORCH = "torch==2.14.1", "numpy"
 
@@ -31,7 +32,13 @@ def python_with(packages):
 
 @pytest.mark.parametrize(
     ("script", "packages"),
-    [("with_cuda_python", NUMBA), ("with_numba", NUMBA), ("with_triton", TORCH), ("with_torch", TORCH)],
+    [
+        ("with_cuda_python", NUMBA),
+        ("with_cupy", CUPY),
+        ("with_numba", NUMBA),
+        ("with_triton", TORCH),
+        ("with_torch", TORCH),
+    ],
 )
 def test_a_framework_computes_what_the_cpu_does(script, packages):
     run = simulate(python_with(packages), SCRIPTS / f"{script}.py", timeout=3600)
