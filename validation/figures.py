@@ -11,7 +11,7 @@ from validation.microbenchmarks import read_misses, recording
 from validation.suite import ROOT, SET_ASIDE, UNSEEN
 
 _SMALL, _MEDIUM, _PTX, _H200 = SETUPS
-_README, _TIMING, _GPUS = (ROOT.parent / page for page in ("README.md", "docs/timing.md", "docs/gpus.md"))
+_README, _ACCURACY = ROOT.parent / "README.md", ROOT.parent / "docs/accuracy.md"
 
 
 def _summary_rows(baseline: Baseline) -> Iterator[str]:
@@ -54,16 +54,17 @@ def passages() -> Iterator[tuple[Path, str, str]]:
         (unseen, "(", f" on the {len(unseen)} never looked at"),
     ):
         yield _figure(_README, before, f"{mean_error(medium, names, 'cycles'):.1%}", after)
-    yield _table(_TIMING, "| DRAM reads | DRAM writes |", _summary_rows(baseline))
-    yield _table(_TIMING, "| Program | Small | Medium |", _program_rows(baseline))
-    yield _figure(_TIMING, "signed error is ", f"{mean_error(medium, medium, 'bias'):+.1%}", "")
-    yield _figure(_TIMING, "", f"{mean_error(ptx, ptx, 'cycles'):.0%}", " mean error at small")
-    yield _figure(_TIMING, "at small and ", f"{worst_error(ptx, ptx, 'cycles'):.0%}", " at worst")
-    yield _figure(_GPUS, "programs at medium is **", f"{mean_error(h200, h200, 'cycles'):.1%}", "**")
-    yield _figure(_GPUS, "and the worst is ", f"{worst_error(h200, h200, 'cycles'):.1%}", "")
+    yield _figure(_README, "worst program is off by ", f"{worst_error(medium, medium, 'cycles'):.0%}", "")
+    yield _table(_ACCURACY, "| DRAM reads | DRAM writes |", _summary_rows(baseline))
+    yield _table(_ACCURACY, "| Program | Small | Medium |", _program_rows(baseline))
+    yield _figure(_ACCURACY, "signed error is ", f"{mean_error(medium, medium, 'bias'):+.1%}", "")
+    yield _figure(_ACCURACY, "", f"{mean_error(ptx, ptx, 'cycles'):.0%}", " mean error at small")
+    yield _figure(_ACCURACY, "at small and ", f"{worst_error(ptx, ptx, 'cycles'):.0%}", " at worst")
+    yield _figure(_ACCURACY, "programs at medium is **", f"{mean_error(h200, h200, 'cycles'):.1%}", "**")
+    yield _figure(_ACCURACY, "and the worst is ", f"{worst_error(h200, h200, 'cycles'):.1%}", "")
     total, misses = len(recording("h100")), [gpu for gpu, _, _ in read_misses()]
-    yield _figure(_TIMING, f"Of the {total} figures, ", str(total - misses.count("h100")), " are within")
-    yield _figure(_TIMING, "of the H100's and ", str(total - misses.count("h200")), " of the H200's")
+    yield _figure(_ACCURACY, f"Of the {total} figures, ", str(total - misses.count("h100")), " are within")
+    yield _figure(_ACCURACY, "of the H100's and ", str(total - misses.count("h200")), " of the H200's")
 
 
 def updated_pages() -> dict[Path, str]:
