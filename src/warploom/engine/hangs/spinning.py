@@ -27,8 +27,8 @@ from warploom.native.records import layout, size_of
 Step = tuple[int, int]  # a pc, and the lanes that ran it
 
 MOST_STEPS = 800  # for each warp
-_PASSING_FIELDS = {"clock": 8, "request": 8, "watched_op": 8, "event_lanes": 4, "arguments": 24, "turn": 4}
-_TURN = layout(Warp).fields["turn"].offset // 4
+_PASSING_FIELDS = {"clock": 8, "request": 8, "watched_op": 8, "event_lanes": 4, "arguments": 24, "round_robin_lane": 4}
+_TURN = layout(Warp).fields["round_robin_lane"].offset // 4
 _RELEASING_EVENTS = (Event.EXIT, Event.BARRIER_ARRIVE, Event.CLUSTER_ARRIVE)
 _PLAIN_ACCESSES = Trait.LOAD, Trait.STORE, Trait.ATOMIC, Trait.MBARRIER
 

@@ -8,6 +8,7 @@ from warploom.engine.hangs.spinning import Spin
 from warploom.engine.launch import Launch
 from warploom.engine.threads import Thread
 from warploom.engine.warps.blocks import warp_of
+from warploom.engine.warps.warp_sync import sync_pc, waits_for_lanes
 from warploom.isa.program.printer import format_instruction
 from warploom.isa.state.records import BLOCK_BARRIERS, WARP_SIZE, Block, Event, Grid, GroupState, Warp
 from warploom.isa.traits import Trait
@@ -51,9 +52,9 @@ def _waiters(launch: Launch, warp: Warp, spin: Spin | None) -> Iterator[_Waiters
         left &= ~warp.active
     for group in (warp.groups[index] for index in range(warp.group_count)):
         lanes, left = group.lanes & left, left & ~group.lanes
-        if group.state in (GroupState.MEETING, GroupState.SYNCING):
-            pc = group.pc - (group.state == GroupState.SYNCING)
-            yield _Waiters(pc, lanes, "waiting for other lanes", f": those of the mask {group.detail & ~lanes:#010x}")
+        if waits_for_lanes(group.state):
+            detail = f": those of the mask {group.detail & ~lanes:#010x}"
+            yield _Waiters(sync_pc(group), lanes, "waiting for other lanes", detail)
         elif group.state in (GroupState.AT_BARRIER, GroupState.PASSING_BARRIER):
             yield _Waiters(group.pc - 1, lanes, f"waiting at barrier {group.detail}")
         else:

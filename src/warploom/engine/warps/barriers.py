@@ -1,10 +1,10 @@
 """The barriers of a block, which count warps, and the barrier of a cluster, which counts threads."""
 
-from warploom.engine.warps.blocks import warp_of
+from warploom.engine.warps.blocks import notify_watcher, warp_of
 from warploom.isa.state.records import ALL_LANES, BLOCK_BARRIERS, WARP_SIZE, Outcome, Warp
 from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
-from warploom.native.intrinsics import call, count_bits, lowest_bit
+from warploom.native.intrinsics import count_bits, lowest_bit
 
 
 @native
@@ -12,8 +12,7 @@ def arrive(warp: Warp, number: int, waits: bool) -> Outcome:
     """All of a warp's lanes have reached a block barrier."""
     block = warp.block
     barrier = block.barriers[number]
-    if warp.grid.watcher:
-        call(warp.grid.watcher, warp, Notice.ARRIVED, number)
+    notify_watcher(warp, Notice.ARRIVED, number)
     barrier.arrived_warps += 1
     barrier.expected_warps = (warp.barrier_threads + WARP_SIZE - 1) // WARP_SIZE
     barrier.true_votes += count_bits(warp.barrier_votes)
@@ -28,16 +27,14 @@ def arrive(warp: Warp, number: int, waits: bool) -> Outcome:
 
 @native
 def _open_if_full(warp: Warp, number: int) -> None:
-    grid, block = warp.grid, warp.block
+    block = warp.block
     barrier = block.barriers[number]
-    live_warps = count_bits(block.live)
-    if barrier.arrived_warps < (live_warps if barrier.expected_warps == 0 else barrier.expected_warps):
+    if barrier.arrived_warps < (barrier.expected_warps or count_bits(block.live)):
         return
-    if grid.watcher:
-        call(grid.watcher, warp, Notice.OPENED, number)
+    notify_watcher(warp, Notice.OPENED, number)
     block.blocked &= ~barrier.waiting
     while barrier.waiting:
-        waiter = warp_of(grid, block, lowest_bit(barrier.waiting))
+        waiter = warp_of(warp.grid, block, lowest_bit(barrier.waiting))
         waiter.true_votes = barrier.true_votes
         waiter.votes = barrier.votes
         barrier.waiting &= barrier.waiting - 1

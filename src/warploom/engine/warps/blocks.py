@@ -2,14 +2,16 @@
 
 from warploom.engine.warps.random_order import shuffled
 from warploom.isa.state.addresses import RANK_SHIFT
-from warploom.isa.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE, Block, Event, Grid, Warp
+from warploom.isa.state.records import ALL_LANES, ROW_BYTES, WARP_SIZE, Block, Grid, Warp
+from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
-from warploom.native.intrinsics import address_of, fill_bytes, view
-from warploom.native.records import Array, size_of, u32
+from warploom.native.intrinsics import address_of, call, fill_bytes, view
+from warploom.native.records import Array, layout, size_of, u32
 
 Words = Array[u32]
 BLOCK_RECORD_BYTES = size_of(Block)
 WARP_RECORD_BYTES = size_of(Warp)
+_WARP_HEADER_BYTES = layout(Warp).fields["groups"].offset  # the arrays after it are written before they are read
 
 
 @native
@@ -20,6 +22,12 @@ def warp_of(grid: Grid, block: Block, index: int) -> Warp:
 @native
 def block_of(grid: Grid, cluster_storage: int, rank: int) -> Block:
     return view(Block, cluster_storage + rank * grid.block_bytes)
+
+
+@native
+def notify_watcher(warp: Warp, notice: Notice, detail: int) -> None:
+    if warp.grid.watcher:
+        call(warp.grid.watcher, warp, notice, detail)
 
 
 @native
@@ -49,17 +57,10 @@ def start_block(grid: Grid, cluster_storage: int, cluster_number: int, rank: int
 @native
 def _start_warp(grid: Grid, block: Block, index: int, slot: int) -> None:
     warp = warp_of(grid, block, index)
-    warp.pc = 0
+    fill_bytes(address_of(warp), 0, _WARP_HEADER_BYTES)
     warp.live = (1 << min(grid.threads_per_block - index * WARP_SIZE, WARP_SIZE)) - 1
     warp.active = warp.live
-    warp.event = Event.NONE
-    warp.group_count = 0
     warp.always = ALL_LANES
-    warp.repeated = 0
-    warp.meeting = 0
-    warp.turn = warp.deferred = warp.shared_barriers = 0
-    warp.collecting = warp.guests = warp.overtaken = warp.served = 0
-    warp.address_log = 0
     warp.grid = grid
     warp.block = block
     warp.shared = address_of(block) + grid.shared_offset
@@ -68,8 +69,4 @@ def _start_warp(grid: Grid, block: Block, index: int, slot: int) -> None:
     warp.local = address_of(block) + grid.local_offset + index * grid.local_bytes * WARP_SIZE
     warp.thread_index = view(Words, address_of(grid.thread_indices) + index * 3 * ROW_BYTES)
     warp.slot = slot
-    warp.cluster_phase = 0
-    warp.barrier_votes = 0
-    warp.suspensions = 0
-    warp.group_products = 0
     fill_bytes(address_of(warp) + WARP_RECORD_BYTES, 0, grid.scalar_bytes)

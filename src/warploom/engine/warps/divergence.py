@@ -12,7 +12,7 @@ from warploom.native.intrinsics import address_of, lowest_bit, view
 
 @native
 def convergence_barrier(warp: Warp, place: int) -> Words:
-    """Its one element is the mask of its members."""
+    """Element 0 is the mask of the barrier's members."""
     return view(Words, address_of(warp) + place)
 
 
@@ -36,7 +36,7 @@ def fail_at_barrier(grid: Grid, block: Block) -> Warp:
 
 
 @native
-def add_group(warp: Warp, pc: int, lanes: int, state: GroupState, detail: int) -> None:
+def add_group(warp: Warp, pc: int, lanes: int, state: int, detail: int) -> None:
     group = warp.groups[warp.group_count]
     warp.group_count += 1
     group.pc = pc
@@ -60,17 +60,11 @@ def park(warp: Warp, pc: int, lanes: int, state: GroupState, detail: int) -> Non
 
 @native
 def unpark(warp: Warp, lanes: int) -> None:
-    kept = 0
-    for index in range(warp.group_count):
+    count, warp.group_count = warp.group_count, 0
+    for index in range(count):
         group = warp.groups[index]
         if group.lanes & ~lanes:
-            target = warp.groups[kept]
-            target.pc = group.pc
-            target.lanes = group.lanes & ~lanes
-            target.state = group.state
-            target.detail = group.detail
-            kept += 1
-    warp.group_count = kept
+            add_group(warp, group.pc, group.lanes & ~lanes, group.state, group.detail)
 
 
 @native

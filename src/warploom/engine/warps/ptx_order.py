@@ -1,7 +1,7 @@
 """The order in which the lanes of a warp run PTX. The group that is furthest behind goes first, so lanes meet early."""
 
 from warploom.engine.warps.divergence import convergence_barrier, lanes_at, lanes_in_state, park, release, run_lanes
-from warploom.engine.warps.meetings import break_stalemate, hold_meeting, waiting_under, waits_for_lanes
+from warploom.engine.warps.warp_sync import break_stalemate, complete_sync, waiting_under, waits_for_lanes
 from warploom.isa.state.records import Event, GroupState, Outcome, Warp
 from warploom.native.functions import native
 
@@ -43,7 +43,7 @@ def _furthest_behind(warp: Warp) -> int:
 
 @native
 def _last_resort(warp: Warp) -> int:
-    """A pc to go on from when no group is ready, or -1. Converging is given up first, since it is only for speed."""
+    """Where to go on when no group is ready, or -1. Convergence barriers, being only for speed, yield first."""
     for index in range(warp.group_count - 1, -1, -1):
         if warp.groups[index].state == GroupState.CONVERGING:
             _release_converged(warp, warp.groups[index].detail, True)
@@ -64,7 +64,7 @@ def switch_in_ptx(warp: Warp) -> Outcome:
         elif waits_for_lanes(group.state):
             present = waiting_under(warp, group.detail)
             if group.detail & warp.live & ~present == 0:
-                hold_meeting(warp, present)
+                complete_sync(warp, present)
     outcome, pc = Outcome.RUNNING, _furthest_behind(warp)
     if pc < 0:
         pc = _last_resort(warp)

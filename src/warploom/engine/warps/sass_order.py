@@ -1,9 +1,10 @@
 """The order in which an H100 runs the lanes of a warp, and where it brings them together. See docs/divergence.md.
 
 Groups that a branch left behind are on a stack: they are the `STACKED` ones, and the last is the top. When the stack is
-empty the lanes take turns, whatever they wait for. A lane that waits stays at its instruction and runs it again.
+empty, lanes are chosen round-robin, whatever they wait for. A lane that waits runs its instruction again when chosen.
 """
 
+from warploom.engine.warps.blocks import notify_watcher
 from warploom.engine.warps.divergence import (
     add_group,
     convergence_barrier,
@@ -16,30 +17,31 @@ from warploom.engine.warps.divergence import (
     run_lanes,
     unpark,
 )
-from warploom.engine.warps.meetings import announce_meeting, break_stalemate
+from warploom.engine.warps.warp_sync import break_stalemate
 from warploom.isa.state.records import Event, Group, GroupState, Outcome, Warp, WarpSync
+from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
 from warploom.native.intrinsics import count_bits, lowest_bit
 
 
 @native
-def defer(warp: Warp, pc: int, lanes: int) -> None:
+def push(warp: Warp, pc: int, lanes: int) -> None:
     """Puts lanes on the stack. If they run next they join no others, since the hardware still has their pc at hand."""
     if lanes:
         add_group(warp, pc, lanes, GroupState.STACKED, 0)
-        warp.deferred = lanes
+        warp.just_stacked = lanes
 
 
 @native
 def _stack_parked(warp: Warp, lanes: int) -> None:
-    """Makes parked lanes ready. Those that are with the lowest go on the stack, and the others wait for their turn."""
+    """Makes parked lanes ready, and stacks those that are at the lowest lane's instruction."""
     if lanes:
         release(warp, lanes)
         pc = _group_of(warp, lowest_bit(lanes)).pc
         together = lanes & lanes_at(warp, pc, GroupState.READY)
         unpark(warp, together)
         add_group(warp, pc, together, GroupState.STACKED, 0)
-        warp.deferred = 0
+        warp.just_stacked = 0
 
 
 @native
@@ -53,6 +55,7 @@ def _group_of(warp: Warp, lane: int) -> Group:
 
 @native
 def _lanes_up_to(warp: Warp, last_state: int) -> int:
+    """The parked lanes that are at least as ready as `last_state`."""
     lanes = 0
     for index in range(warp.group_count):
         if warp.groups[index].state <= last_state:
@@ -69,27 +72,27 @@ def _top_of_stack(warp: Warp) -> int:
 
 
 @native
-def _next_in_turn(warp: Warp, lanes: int) -> int:
-    later = lanes >> warp.turn << warp.turn
+def _round_robin(warp: Warp, lanes: int) -> int:
+    later = lanes >> warp.round_robin_lane << warp.round_robin_lane
     return lowest_bit(later if later else lanes)
 
 
 @native
 def _run(warp: Warp, pc: int, lanes: int) -> None:
-    """Runs lanes, which uses up the turn if one of them has it."""
+    """Runs lanes, and moves the round-robin pointer past them."""
     run_lanes(warp, pc, lanes)
     if warp.live & ~lanes:
-        warp.turn = _next_in_turn(warp, warp.live & ~lanes)
+        warp.round_robin_lane = _round_robin(warp, warp.live & ~lanes)
 
 
 @native
 def branch_in_sass(warp: Warp, target: int) -> None:
     taken, others, following = warp.event_lanes, warp.active & ~warp.event_lanes, warp.pc + 1
     if count_bits(taken) < count_bits(others):
-        defer(warp, following, others)
+        push(warp, following, others)
         warp.pc, warp.active = target, taken
     else:
-        defer(warp, target, taken)
+        push(warp, target, taken)
         warp.pc, warp.active = following, others
 
 
@@ -98,7 +101,7 @@ def _can_meet(warp: Warp) -> bool:
     """Whether some lanes that wait under a mask will find, when they try again, that all have come."""
     for index in range(warp.group_count):
         group = warp.groups[index]
-        present = _in_sections(warp, group.detail) if group.lanes & warp.collecting else group.lanes
+        present = _in_sections(warp, group.detail) if group.lanes & warp.section_waiters else group.lanes
         if group.state == GroupState.MEETING and group.detail & warp.live & ~present == 0:
             return True
     return False
@@ -107,18 +110,18 @@ def _can_meet(warp: Warp) -> bool:
 @native
 def _in_sections(warp: Warp, mask: int) -> int:
     """The lanes that wait under a mask at any collective section."""
-    return lanes_in_state(warp, GroupState.MEETING, mask) & warp.collecting
+    return lanes_in_state(warp, GroupState.MEETING, mask) & warp.section_waiters
 
 
 @native
 def switch_in_sass(warp: Warp) -> Outcome:
     """Chooses what runs next, once every running lane has been parked or has exited."""
-    top, deferred, outcome = _top_of_stack(warp), warp.deferred, Outcome.RUNNING
-    warp.deferred = 0
+    top, just_stacked, outcome = _top_of_stack(warp), warp.just_stacked, Outcome.RUNNING
+    warp.just_stacked = 0
     if top >= 0:
         pc = warp.groups[top].pc
-        if warp.groups[top].lanes == deferred:
-            _run(warp, pc, deferred)
+        if warp.groups[top].lanes == just_stacked:
+            _run(warp, pc, just_stacked)
             return outcome
     else:
         candidates = _lanes_up_to(warp, GroupState.MEETING)
@@ -128,7 +131,7 @@ def switch_in_sass(warp: Warp) -> Outcome:
                 return Outcome.FAULTED
             candidates = _lanes_up_to(warp, GroupState.READY)
         others = candidates & ~warp.active
-        pc = _group_of(warp, _next_in_turn(warp, others if others else candidates)).pc
+        pc = _group_of(warp, _round_robin(warp, others if others else candidates)).pc
     barrier = 0
     for index in range(warp.group_count):
         if warp.groups[index].pc == pc and warp.groups[index].state == GroupState.CONVERGING:
@@ -179,8 +182,8 @@ def release_if_complete(warp: Warp, barrier: int, leavers: int) -> None:
         _stack_parked(warp, waiting)
         return
     release(warp, waiting)
-    defer(warp, warp.pc, warp.active)
-    pc = _group_of(warp, _next_in_turn(warp, waiting)).pc
+    push(warp, warp.pc, warp.active)
+    pc = _group_of(warp, _round_robin(warp, waiting)).pc
     _run(warp, pc, waiting & lanes_at(warp, pc, GroupState.READY))
 
 
@@ -201,7 +204,7 @@ def exit_in_sass(warp: Warp) -> Outcome:
 
 @native
 def first_small_group(warp: Warp, lanes: int, by_address: bool) -> int:
-    """Of lanes that part by their jump's address or by their mask, the first group that is at most half of them."""
+    """Splits lanes by jump address or by mask, and gives the first part that holds at most half of them."""
     rest = lanes
     while rest:
         lane = lowest_bit(rest)
@@ -214,50 +217,50 @@ def first_small_group(warp: Warp, lanes: int, by_address: bool) -> int:
 
 @native
 def synchronise(warp: Warp, lanes: int, kind: int, section_end: int) -> Outcome:
-    """`WARPSYNC`, and any instruction that needs its lanes together. One team goes ahead, and the rest try again."""
+    """`WARPSYNC`, and any instruction that needs its lanes together. Lanes with one mask go, and the rest retry."""
     pc, is_collective = warp.pc, kind == WarpSync.COLLECTIVE
-    defer(warp, pc + 1, warp.active & ~lanes)
-    if is_collective and lanes & warp.served:
-        warp.pc, warp.active = section_end, lanes & warp.served
-        warp.served &= ~lanes
-        defer(warp, pc, lanes & ~warp.active)
-        _stack_parked(warp, warp.served if lanes == warp.active else 0)
+    push(warp, pc + 1, warp.active & ~lanes)
+    if is_collective and lanes & warp.section_done:  # they have run another section in place of this one
+        warp.pc, warp.active = section_end, lanes & warp.section_done
+        warp.section_done &= ~lanes
+        push(warp, pc, lanes & ~warp.active)
+        _stack_parked(warp, warp.section_done if lanes == warp.active else 0)
         return Outcome.RUNNING
     team = first_small_group(warp, lanes, False)
     mask, rest = warp.masks[lowest_bit(team)], lanes & ~team
-    guests = _in_sections(warp, mask) if is_collective else 0
-    defer(warp, pc, rest)
-    if mask & warp.live & ~guests & ~team:
-        warp.collecting = warp.collecting | team if is_collective else warp.collecting & ~team
+    joiners = _in_sections(warp, mask) if is_collective else 0
+    push(warp, pc, rest)
+    if mask & warp.live & ~joiners & ~team:
+        warp.section_waiters = warp.section_waiters | team if is_collective else warp.section_waiters & ~team
         park(warp, pc, team, GroupState.MEETING, mask)
         return switch_in_sass(warp)
-    announce_meeting(warp, team | guests)
+    notify_watcher(warp, Notice.MET, team | joiners)
     if is_collective:
-        _start_section(warp, guests, rest)
-    run_lanes(warp, pc + (kind != WarpSync.OPERATION), team | guests)
+        _start_section(warp, joiners, rest)
+    run_lanes(warp, pc if kind == WarpSync.OPERATION else pc + 1, team | joiners)
     return Outcome.RUNNING
 
 
 @native
-def _start_section(warp: Warp, guests: int, overtaken: int) -> None:
+def _start_section(warp: Warp, joiners: int, retries: int) -> None:
     """The lanes that come last run their section for all. The sections of the others use the same registers."""
-    warp.guests, warp.overtaken = guests, overtaken
-    while guests:
-        warp.masks[lowest_bit(guests)] = _group_of(warp, lowest_bit(guests)).pc
-        guests &= guests - 1
+    warp.section_joiners, warp.section_retries = joiners, retries
+    while joiners:
+        warp.masks[lowest_bit(joiners)] = _group_of(warp, lowest_bit(joiners)).pc
+        joiners &= joiners - 1
 
 
 @native
 def end_section(warp: Warp) -> None:
     """`ENDCOLLECTIVE`. The lanes that had waited go back to their own sections, which they will skip."""
-    guests = left = warp.guests
+    joiners = left = warp.section_joiners
     while left:
         together = lanes_with_mask(warp, left, lowest_bit(left))
         park(warp, warp.masks[lowest_bit(left)], together, GroupState.READY, 0)
         left &= ~together
-    warp.served |= guests
-    _stack_parked(warp, 0 if warp.overtaken else warp.served)
-    warp.guests = warp.overtaken = 0
+    warp.section_done |= joiners
+    _stack_parked(warp, 0 if warp.section_retries else warp.section_done)
+    warp.section_joiners = warp.section_retries = 0
     warp.pc += 1
-    if guests:
-        _run(warp, warp.pc, warp.active & ~guests)
+    if joiners:
+        _run(warp, warp.pc, warp.active & ~joiners)

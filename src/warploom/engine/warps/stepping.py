@@ -2,19 +2,19 @@
 
 from warploom.engine.warps.barriers import arrive, arrive_in_cluster, cluster_has_arrived, leave_cluster, retire
 from warploom.engine.warps.divergence import convergence_barrier, fail, lanes_with_address, park
-from warploom.engine.warps.meetings import park_by_mask
 from warploom.engine.warps.ptx_order import branch_in_ptx, switch_in_ptx
 from warploom.engine.warps.sass_order import (
     branch_in_sass,
     converge,
-    defer,
     end_section,
     exit_in_sass,
     first_small_group,
+    push,
     release_if_complete,
     switch_in_sass,
     synchronise,
 )
+from warploom.engine.warps.warp_sync import park_by_mask
 from warploom.errors import FaultKind
 from warploom.isa.state.addresses import CODE_WINDOW, FUNCTION_SHIFT, INSTRUCTION_BYTES
 from warploom.isa.state.records import OP_BYTES, Event, Grid, GroupState, Op, Outcome, Request, Warp
@@ -93,7 +93,7 @@ def _handle_event(warp: Warp) -> Outcome:
             warp.pc += 1
             return arrive(warp, warp.arguments[0], event == Event.BARRIER_SYNC)
     outcome = _handle_in_sass(warp, event, lanes) if warp.grid.is_machine_code else _handle_in_ptx(warp, event, lanes)
-    polls = event == Event.YIELD or event == Event.RETRY or event == Event.CLUSTER_WAIT
+    polls = event in (Event.YIELD, Event.RETRY, Event.CLUSTER_WAIT)
     return Outcome.POLLING if polls and outcome != Outcome.FAULTED else outcome
 
 
@@ -102,8 +102,8 @@ def _park_at_barrier_or_yield(warp: Warp, event: int, lanes: int) -> None:
     if event == Event.BARRIER_SYNC or event == Event.BARRIER_ARRIVE:
         state = GroupState.AT_BARRIER if event == Event.BARRIER_SYNC else GroupState.PASSING_BARRIER
         park(warp, warp.pc + 1, lanes, state, warp.arguments[0])
-    else:
-        park(warp, warp.pc + (event == Event.YIELD), lanes, GroupState.YIELDED, 0)
+    else:  # after RETRY and CLUSTER_WAIT, the lanes run the instruction again
+        park(warp, warp.pc + 1 if event == Event.YIELD else warp.pc, lanes, GroupState.YIELDED, 0)
 
 
 @native
@@ -122,10 +122,10 @@ def _handle_in_sass(warp: Warp, event: int, lanes: int) -> Outcome:
     if event == Event.END_COLLECTIVE:
         end_section(warp)
         return Outcome.RUNNING
-    defer(warp, warp.pc + 1, warp.active & ~lanes)
+    push(warp, warp.pc + 1, warp.active & ~lanes)
     if event == Event.JUMP:
         warp.active = first_small_group(warp, lanes, True)
-        defer(warp, warp.pc, lanes & ~warp.active)
+        push(warp, warp.pc, lanes & ~warp.active)
         return _jump_together(warp, warp.active)
     _park_at_barrier_or_yield(warp, event, lanes)
     return switch_in_sass(warp)

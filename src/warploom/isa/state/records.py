@@ -62,7 +62,7 @@ class WarpSync(IntEnum):
 
 
 class GroupState(IntEnum):
-    """In order of how much stands in the way of a group's running."""
+    """From the most ready to the least. The schedulers compare them by order."""
 
     STACKED = 0  # ready, and on the stack that machine code's branches make
     READY = 1
@@ -137,7 +137,7 @@ class Grid(Record):
     local_bytes: u32  # for each thread
     banks: Annotated[Array[Extent], CONSTANT_BANKS]
     pages: i64  # the device memory's table of mapped runs
-    service: i64  # a host function: see `handlers.context.WarpContext.call_service`
+    service: i64  # a host function: see `WarpContext.call_service`
     picoseconds_per_cycle: i64
     watcher: i64  # see `state.watching`; 0 in a launch that nothing watches
     watcher_state: i64
@@ -207,7 +207,7 @@ class Warp(Record):
     group_count: i32
     always: u32  # all ones: the guard of an instruction that has none
     repeated: u32  # instructions that a fused loop ran before its last pass
-    meeting: u32  # while lanes that met at different instructions are being served, those lanes
+    meeting: u32  # while lanes that synchronised from different instructions run them, all those lanes
     arguments: Annotated[Array[i64], 3]
     grid: Ref[Grid]
     block: Ref[Block]
@@ -217,7 +217,7 @@ class Warp(Record):
     request: Ref[Request]  # where the next memory instruction of a timed run leaves its operands
     clock: i64  # what %clock64 reads; the simulator keeps it current
     local: i64
-    watched_op: i64  # the address of the `Op` that a watcher is hearing of
+    watched_op: i64  # the address of the `Op` that is being reported to a watcher
     thread_index: Array[u32]
     slot: u32  # %warpid
     cluster_phase: u32  # for each lane, the phase of the cluster barrier that its last arrival ends in
@@ -226,17 +226,17 @@ class Warp(Record):
     true_votes: i32  # the outcome of the last barrier
     votes: i32
     carry: u32  # PTX's carry flag, a bit for each lane
-    suspensions: u32  # how often in a row its instruction has stood back for other warps
+    suspensions: u32  # how often in a row its instruction has yielded to other warps
     group_products: u32  # how many `wgmma` and `wgmma.fence` it has issued
     address_log: i64  # the address of an `AddressLog` while one is wanted, else 0
-    # These are for `engine.warps.sass_order`.
-    turn: i32  # the lane that runs next when the stack is empty
-    deferred: u32  # the top of the stack, if nothing has happened to the stack since it was put there
+    # These are for `engine.warps.sass_order`. A section is the code from WARPSYNC.COLLECTIVE to ENDCOLLECTIVE.
+    round_robin_lane: i32  # the lane that runs next when the stack is empty
+    just_stacked: u32  # the lanes on top of the stack, if nothing has happened to it since they were pushed
     shared_barriers: u32  # a bit for each convergence barrier whose members may wait at different instructions
-    collecting: u32  # of the lanes that wait for a meeting, those that are at a collective section
-    guests: u32  # lanes that are running another's collective section; `masks` has their own pcs
-    overtaken: u32  # lanes that came to that section with another mask
-    served: u32  # lanes whose collective section has been run for them
+    section_waiters: u32  # which of the MEETING lanes wait at the start of a section
+    section_joiners: u32  # lanes that waited at their own section and now run another's; `masks` has their own pcs
+    section_retries: u32  # lanes that reached the running section with another mask, and must try it again
+    section_done: u32  # former joiners, which will skip their own section
     groups: Annotated[Array[Group], WARP_SIZE]
     masks: Annotated[Array[u32], WARP_SIZE]
     exchange: Annotated[Array[i64], WARP_SIZE]

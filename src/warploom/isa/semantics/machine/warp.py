@@ -33,14 +33,16 @@ def synchronise_team(warp: WarpContext, members: Lanes) -> None:
 @instruction("bar.warp.sync.collective <- members:b32, end:label", Trait.WARP_SYNC, Trait.STARTS_COLLECTIVE)
 def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
     """Lanes may meet from different sections. One section runs for all, and the others skip to their `end`."""
-    goes_on = _is_one_whole_team(warp, members) & (warp.state.served & warp.lanes == 0)
+    goes_on = _is_one_whole_team(warp, members) & (warp.state.section_done & warp.lanes == 0)
     with when(~goes_on & (warp.state.meeting == 0)):
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.COLLECTIVE, end.lane(0))
 
 
 @instruction("endcollective", Trait.ENDS_COLLECTIVE)
 def end_collective(warp: WarpContext) -> None:
-    warp.leave_if(warp.state.guests | warp.state.overtaken | warp.state.served != 0, Event.END_COLLECTIVE)
+    warp.leave_if(
+        warp.state.section_joiners | warp.state.section_retries | warp.state.section_done != 0, Event.END_COLLECTIVE
+    )
 
 
 @instruction("r2ur.type d, differs:pred <- a, differed:pred", type="b32")

@@ -1,9 +1,13 @@
-"""Lanes that wait for the others of a `.sync` mask. They meet those that wait under an equal mask, wherever that is."""
+"""Warp-level synchronisation under a member mask: `__syncwarp`, `shfl.sync` and their kin.
+
+Lanes "meet" when all live lanes of a mask wait under that same mask. They need not wait at the same instruction.
+"""
 
 from warploom.engine.warps.barriers import arrive
+from warploom.engine.warps.blocks import notify_watcher
 from warploom.engine.warps.divergence import fail, lanes_in_state, lanes_with_mask, park, release
 from warploom.errors import FaultKind
-from warploom.isa.state.records import OP_BYTES, GroupState, Op, Outcome, Warp
+from warploom.isa.state.records import OP_BYTES, Group, GroupState, Op, Outcome, Warp
 from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
 from warploom.native.intrinsics import call, lowest_bit, view
@@ -29,15 +33,15 @@ def waiting_under(warp: Warp, mask: int) -> int:
 
 
 @native
-def announce_meeting(warp: Warp, lanes: int) -> None:
-    if warp.grid.watcher:
-        call(warp.grid.watcher, warp, Notice.MET, lanes)
+def sync_pc(group: Group) -> int:
+    """The instruction at which a group waits for other lanes."""
+    return group.pc - 1 if group.state == GroupState.SYNCING else group.pc
 
 
 @native
-def hold_meeting(warp: Warp, present: int) -> None:
+def complete_sync(warp: Warp, present: int) -> None:
     """Makes the lanes ready. If they are all at one instruction, they have yet to run it."""
-    announce_meeting(warp, present)
+    notify_watcher(warp, Notice.MET, present)
     for index in range(warp.group_count):
         group = warp.groups[index]
         if group.state == GroupState.MEETING and group.lanes & present and group.lanes != present:
@@ -51,7 +55,7 @@ def hold_meeting(warp: Warp, present: int) -> None:
 
 
 @native
-def _waiting_near(warp: Warp, first: int) -> int:
+def _waiting_closure(warp: Warp, first: int) -> int:
     """A group, the lanes it waits for and those that they wait for, whatever their masks. 0 unless all are waiting."""
     wanted = warp.groups[first].lanes
     present = 0
@@ -69,18 +73,18 @@ def _waiting_near(warp: Warp, first: int) -> int:
 
 @native
 def break_stalemate(warp: Warp) -> Outcome:
-    """For a warp whose lanes all wait in vain for a meeting, or are at a block barrier. It faults or readies some.
+    """Readies some lanes, or faults, when all wait for lanes that cannot come or are at a block barrier.
 
     Lanes that name each other in masks that differ have undefined results, so they may as well meet.
     """
     for index in range(warp.group_count):
-        if waits_for_lanes(warp.groups[index].state) and _waiting_near(warp, index):
-            hold_meeting(warp, _waiting_near(warp, index))
+        if waits_for_lanes(warp.groups[index].state) and _waiting_closure(warp, index):
+            complete_sync(warp, _waiting_closure(warp, index))
             return Outcome.RUNNING
     for index in range(warp.group_count):
         group = warp.groups[index]
         if waits_for_lanes(group.state):
-            warp.pc = group.pc - (group.state == GroupState.SYNCING)
+            warp.pc = sync_pc(group)
             return fail(warp, FaultKind.DEADLOCK, group.lanes, 0)
     state, number = warp.groups[0].state, warp.groups[0].detail
     release(warp, lanes_in_state(warp, state, number))
