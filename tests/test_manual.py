@@ -20,7 +20,7 @@ ALREADY_INSTALLED = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}; warplo
 
 @pytest.mark.parametrize("install", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_tutorial_goes_from_install_to_plot(install, tmp_path):
-    for name in "pyproject.toml", "README.md", "src", "microbenchmarks", "tests":
+    for name in "pyproject.toml", "README.md", "src", "microbenchmarks", "workloads":
         (tmp_path / name).symlink_to(CHECKOUT / name)
     blocks = BLOCK.findall((CHECKOUT / "docs/tutorial.md").read_text())
     steps = [f"cat > {file} <<'END'\n{text}END" if file else text for file, _, text in blocks]
