@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from warploom.apis.cuda.catalogue import declare_all
+from warploom.apis.catalogue import declare_all
 from warploom.apis.cuda.declarations import DECLARATIONS, without_stream_suffix
 from warploom.apis.cuda.headers import exported_names
 

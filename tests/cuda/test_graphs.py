@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import compile_cuda, simulate
-from warploom.apis.cuda.catalogue import declare_all
+from warploom.apis.catalogue import declare_all
 from warploom.apis.cuda.declarations import DECLARATIONS
 from warploom.apis.cuda.headers import exported_names
 from warploom.host.shim.library import entry_names

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from warploom.apis.cuda.nvcc import program_build
 from warploom.errors import InputError
+from warploom.host.nvcc.build import program_build
 
 SOURCE = """
 #ifndef __CUDA_ARCH__

@@ -9,7 +9,6 @@ from operator import attrgetter
 from pathlib import Path
 from threading import Semaphore
 
-from warploom.apis.cuda.nvcc import program_build
 from warploom.errors import InputError
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.calibration.fitting import Fitter, figures_of
@@ -26,6 +25,7 @@ from warploom.gpus.calibration.recording import (
 from warploom.gpus.calibration.rules import STAGES, Rule
 from warploom.gpus.calibration.writing import DescriptionFile
 from warploom.gpus.loader import nearest, nearest_in_capability
+from warploom.host.nvcc.build import program_build
 from warploom.isa.arch.generations import LIFTED_CAPABILITIES
 from warploom.support.files import OutputFile, refuse_overwriting
 

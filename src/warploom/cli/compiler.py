@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from warploom.apis.cuda.nvcc import program_build
 from warploom.cli.output import Output
+from warploom.host.nvcc.build import program_build
 from warploom.host.shim.reports import Progress
 from warploom.support.files import refuse_overwriting
 

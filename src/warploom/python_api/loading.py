@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warploom.apis.cuda.nvcc import TEXT_NAME, build_fat_binary
 from warploom.device import Device
 from warploom.device.modules.code import Kernel as DeviceKernel
 from warploom.device.modules.code import Module
 from warploom.errors import InputError
+from warploom.host.nvcc.build import TEXT_NAME, build_fat_binary
 from warploom.isa.binary.choice import usable_modules
 from warploom.isa.binary.contents import read_contents
 from warploom.isa.binary.demangle import demangle

@@ -19,7 +19,7 @@ class Library(NamedTuple):
 
 
 LIBRARIES = [
-    Library("cublasLt", "blas.light", (11, 12, 13)),
+    Library("cublasLt", "blas.lt.calls", (11, 12, 13)),
     Library("cublas", "blas.calls", (11, 12, 13)),
     Library("cufft", "fft.calls", (10, 11, 12)),
     Library("curand", "random.calls", (10,), runs_when_static=True),

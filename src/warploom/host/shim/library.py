@@ -7,7 +7,7 @@ from functools import cache, partial
 from mmap import PAGESIZE
 from pathlib import Path
 
-from warploom.apis.cuda.catalogue import catalogue
+from warploom.apis.catalogue import catalogue
 from warploom.apis.cuda.headers import RUNTIME_LIBRARY, exported_names
 from warploom.apis.cuda.versions import OLDER_RUNTIMES, OlderRuntime, split_runtime
 from warploom.apis.libraries import LIBRARIES, Library, exported_calls

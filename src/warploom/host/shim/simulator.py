@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from warploom.apis.cuda.dispatch import Call
 from warploom.apis.cuda.process import Process
 from warploom.apis.cuda.thread import Thread
+from warploom.apis.dispatch import Call
 from warploom.apis.libraries import declare_if_library_call
 from warploom.device import Caller, Settings
 from warploom.host.shim.library import entry_names

@@ -12,10 +12,10 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from warploom.apis.cuda.nvcc import program_build
 from warploom.errors import InputError
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.loader import flatten, gpgpusim_config_of, nearest
+from warploom.host.nvcc.build import program_build
 from warploom.python_api.sweep.point import Point
 from warploom.python_api.sweep.provenance import (
     content_key,

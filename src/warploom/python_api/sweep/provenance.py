@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import warploom
-from warploom.apis.cuda.build_inputs import fingerprint
 from warploom.apis.cuda.headers import toolkit_folder
+from warploom.host.nvcc.inputs import fingerprint
 from warploom.isa.binary.modules import ELF_MAGIC
 from warploom.support.cache import digest
 from warploom.support.inputs import SOURCE_SUFFIXES, names_in, start_of, words_of

@@ -13,7 +13,8 @@ from warploom.apis.cuda.arguments import (
     Unsigned,
     WordOut,
 )
-from warploom.apis.cuda.calls import contexts, graph_executables
+from warploom.apis.cuda.calls.devices import contexts
+from warploom.apis.cuda.calls.graphs import executables as graph_executables
 from warploom.apis.cuda.declarations import DECLARATIONS, api, argument_in, declare
 from warploom.apis.cuda.nodes import ExecutableHandle
 from warploom.apis.cuda.thread import Thread

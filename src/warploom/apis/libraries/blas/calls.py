@@ -7,7 +7,7 @@ from warploom.apis.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
 from warploom.apis.cuda.declarations import argument_in, arguments_of
 from warploom.apis.cuda.headers import TOOLKIT_VERSION
 from warploom.apis.libraries.blas import gemm, matrix_matrix, matrix_vector, rotations, vectors  # noqa: F401
-from warploom.apis.libraries.blas.session import (
+from warploom.apis.libraries.blas.routines import (
     MAPPING_ERROR,
     NOT_INITIALIZED,
     STAND_IN,

@@ -3,7 +3,7 @@
 from warploom.apis.cuda.arguments import Int, IntOut, Pointer
 from warploom.apis.libraries.blas.operands import ADJOINT, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Trait, vector
 from warploom.apis.libraries.blas.products import WARP
-from warploom.apis.libraries.blas.session import Blas, Count, Flag, Index, Operation, routine
+from warploom.apis.libraries.blas.routines import Blas, Count, Flag, Index, Operation, routine
 from warploom.device.status import require
 
 HERMITIAN = Trait.HERMITIAN

@@ -3,7 +3,7 @@
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import ADJOINT, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Trait, vector
 from warploom.apis.libraries.blas.products import Product
-from warploom.apis.libraries.blas.session import Blas, Count, Flag, Index, Operation, Step, Stride, routine
+from warploom.apis.libraries.blas.routines import Blas, Count, Flag, Index, Operation, Step, Stride, routine
 from warploom.apis.libraries.formats import BF16, F16, F32, Format
 from warploom.device.status import require
 

@@ -4,7 +4,7 @@ import math
 
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import Scalar, vector
-from warploom.apis.libraries.blas.session import Blas, Index, routine
+from warploom.apis.libraries.blas.routines import Blas, Index, routine
 from warploom.apis.libraries.compiler import Source
 from warploom.device.status import require
 

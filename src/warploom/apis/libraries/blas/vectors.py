@@ -2,7 +2,15 @@
 
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import ONE, vector
-from warploom.apis.libraries.blas.session import MAPPING_ERROR, Blas, DataType, Index, Reduction, routine, typed_routine
+from warploom.apis.libraries.blas.routines import (
+    MAPPING_ERROR,
+    Blas,
+    DataType,
+    Index,
+    Reduction,
+    routine,
+    typed_routine,
+)
 from warploom.apis.libraries.formats import BF16, C32, C64, F16, F32, F64, I32, I64, Format
 from warploom.apis.libraries.stand_in import RefusalError
 from warploom.device.status import Status, require

@@ -1,4 +1,4 @@
-"""Which module declares each call, so that a run imports only those that it uses."""
+"""Which module declares each call of CUDA and NVML, so that a run imports only those that it uses."""
 
 import marshal
 from functools import cache
@@ -9,9 +9,8 @@ from typing import NamedTuple
 from warploom.apis.cuda.declarations import DECLARATIONS, Declaration
 from warploom.support.cache import cached, digest
 
-_FOLDER = Path(__file__).with_name("calls")
-_PACKAGE = "warploom.apis.cuda.calls."
-_OLDER = "older_"  # these build on all the others
+_FOLDER = Path(__file__).parent
+_OLDER_FORMS = "warploom.apis.cuda.calls.older_forms"  # it builds on all the others
 
 
 class Catalogue(NamedTuple):
@@ -20,13 +19,15 @@ class Catalogue(NamedTuple):
 
 
 def declare_all() -> None:
-    for name in sorted((path.stem for path in _FOLDER.glob("[!_]*.py")), key=lambda name: (_OLDER in name, name)):
-        import_module(_PACKAGE + name)
+    for path in sorted([*_FOLDER.glob("cuda/calls/**/[!_]*.py"), *_FOLDER.glob("tools/[!_]*.py")]):
+        if (module := ".".join([__package__, *path.relative_to(_FOLDER).with_suffix("").parts])) != _OLDER_FORMS:
+            import_module(module)
+    import_module(_OLDER_FORMS)
 
 
 @cache
 def catalogue() -> Catalogue:
-    sources = sorted([*_FOLDER.glob("*.py"), *_FOLDER.parent.glob("*.py")])
+    sources = [Path(__file__), *sorted([*_FOLDER.glob("cuda/**/*.py"), *_FOLDER.glob("tools/*.py")])]
     return Catalogue(*marshal.loads(cached("cuda-calls", digest(*map(Path.read_bytes, sources)), _list_calls)))
 
 
@@ -41,11 +42,8 @@ def declaration_of(name: str) -> Declaration | None:
 
 def _list_calls() -> bytes:
     declare_all()
-    from warploom.apis.cuda.calls.older_forms import UNSUPPORTED_NAMES
-
-    modules = dict.fromkeys(UNSUPPORTED_NAMES, "")
+    modules = dict.fromkeys(import_module(_OLDER_FORMS).UNSUPPORTED_NAMES, "")
     for name, declaration in DECLARATIONS.items():
-        module = declaration.handler.__module__
-        if module.startswith("warploom.apis.cuda."):
-            modules[name] = module if module.startswith(_PACKAGE) and _OLDER not in module else ""
+        if (module := declaration.handler.__module__).startswith(("warploom.apis.cuda.", "warploom.apis.tools.")):
+            modules[name] = "" if module == _OLDER_FORMS else module
     return marshal.dumps((modules, [name for name, declaration in DECLARATIONS.items() if declaration.deferred]))

@@ -3,9 +3,9 @@
 import struct
 
 from warploom.apis.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
-from warploom.apis.libraries.blas import light_products as rules
 from warploom.apis.libraries.blas.calls import STAND_IN
-from warploom.apis.libraries.blas.descriptors import (
+from warploom.apis.libraries.blas.lt import matmul as rules
+from warploom.apis.libraries.blas.lt.descriptors import (
     Layout,
     LayoutHandle,
     MaybeLayoutHandle,
@@ -14,10 +14,10 @@ from warploom.apis.libraries.blas.descriptors import (
     PreferenceHandle,
     TransformationHandle,
 )
-from warploom.apis.libraries.blas.light_products import matrix_of, shape_of
+from warploom.apis.libraries.blas.lt.matmul import matrix_of, shape_of
 from warploom.apis.libraries.blas.operands import NOTHING, ZERO, Matrix, Scalar
 from warploom.apis.libraries.blas.products import Product
-from warploom.apis.libraries.blas.session import Blas, BlasHandle, Handle
+from warploom.apis.libraries.blas.routines import Blas, BlasHandle, Handle
 from warploom.apis.libraries.formats import BF16, C32, C64, EIGHT_BIT_FLOATS, F16, F32, F64, I8, I32, format_of
 from warploom.apis.libraries.stand_in import Caller, unsupported
 from warploom.device.status import Status, require

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from warploom.apis.cuda.arguments import GraphHandle, IntOut, NodeHandle, Pointer, Size, StreamHandle, Unsigned, WordOut
-from warploom.apis.cuda.calls.user_objects import releasing
+from warploom.apis.cuda.calls.graphs.user_objects import releasing
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.nodes import ExecutableHandle

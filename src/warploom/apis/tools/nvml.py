@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 from warploom.apis.cuda.arguments import Argument, Int, IntOut, Out, Pointer, Text, Unsigned, WordOut
-from warploom.apis.cuda.calls.devices import bus_id_of, index_on_bus, properties_of
+from warploom.apis.cuda.calls.devices.properties import bus_id_of, index_on_bus, properties_of
 from warploom.apis.cuda.declarations import Declaration, F, api, arguments_of, declare
 from warploom.apis.cuda.headers import TOOLKIT_VERSION
 from warploom.apis.cuda.process import Process

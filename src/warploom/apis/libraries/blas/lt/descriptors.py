@@ -7,7 +7,7 @@ from warploom.apis.cuda.arguments import Argument, Int, MaybeWordOut, Out, Point
 from warploom.apis.cuda.declarations import argument_in, arguments_of
 from warploom.apis.cuda.handles import FIRST_HANDLE
 from warploom.apis.cuda.thread import Thread
-from warploom.apis.libraries.blas.session import STAND_IN
+from warploom.apis.libraries.blas.routines import STAND_IN
 from warploom.apis.libraries.stand_in import Caller, unsupported
 from warploom.device.status import Status, require
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from warploom.apis.cuda.arguments import Int, MaybeWordOut, Pointer, Size, Text, Unsigned, WordOut, handle
-from warploom.apis.cuda.calls.modules import read_file
+from warploom.apis.cuda.calls.code.jit_options import JitOptions
+from warploom.apis.cuda.calls.code.modules import read_file
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.jit_options import JitOptions
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import Status, require
 from warploom.errors import InputError, UnsupportedError

@@ -3,7 +3,7 @@
 from mmap import PAGESIZE
 
 from warploom.apis.cuda.arguments import Int, Location, Pointer, Size, StreamHandle, Unsigned, WordOut
-from warploom.apis.cuda.calls.allocation import allocate
+from warploom.apis.cuda.calls.memory.allocation import allocate
 from warploom.apis.cuda.copy_order import check_batch, spread_over_batch
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import enum_names

@@ -15,7 +15,7 @@ from warploom.apis.cuda.arguments import (
     WordOut,
     struct_at,
 )
-from warploom.apis.cuda.array_formats import as_channels, for_driver, from_channels, from_driver
+from warploom.apis.cuda.calls.images.formats import as_channels, for_driver, from_channels, from_driver
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.thread import Thread
 from warploom.device.device import Device

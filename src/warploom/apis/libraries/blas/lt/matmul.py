@@ -1,7 +1,7 @@
 """Which products cuBLASLt accepts, and what their descriptors mean."""
 
-from warploom.apis.libraries.blas.descriptors import Layout, Multiplication
 from warploom.apis.libraries.blas.gemm import FIRST_COMPUTE_TYPE, PEDANTIC_SINGLE, check_alignment, computation_of
+from warploom.apis.libraries.blas.lt.descriptors import Layout, Multiplication
 from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, ZERO, Matrix, Scalar
 from warploom.apis.libraries.blas.products import Activation, Product
 from warploom.apis.libraries.formats import BF16, E5M2, EIGHT_BIT_FLOATS, F16, F32, I32, Format, format_of

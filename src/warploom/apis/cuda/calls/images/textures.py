@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from warploom.apis.cuda.arguments import Pointer, Size, WordOut
-from warploom.apis.cuda.array_formats import as_channels, for_driver, from_channels, from_driver, from_view
+from warploom.apis.cuda.calls.images.formats import as_channels, for_driver, from_channels, from_driver, from_view
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.thread import Thread, number, pointer

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from warploom.apis.cuda.arguments import Int, IntOut, KernelHandle, Pointer, Size, Unsigned, WordOut
-from warploom.apis.cuda.calls.launches import Configuration
+from warploom.apis.cuda.calls.code.launches import Configuration
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.launch_attributes import read_attributes, shape_of
 from warploom.apis.cuda.thread import Thread

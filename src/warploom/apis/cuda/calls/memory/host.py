@@ -1,7 +1,7 @@
 """Host memory that the device can reach: pinned, or registered by the program."""
 
 from warploom.apis.cuda.arguments import IntOut, Pointer, Size, Unsigned, WordOut
-from warploom.apis.cuda.calls.allocation import allocate, free
+from warploom.apis.cuda.calls.memory.allocation import allocate, free
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.mappings import mappings_within
 from warploom.apis.cuda.thread import Thread

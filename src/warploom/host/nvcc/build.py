@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from warploom.apis.cuda.build_inputs import FLAG_VARIABLES, BuildInputs, build_inputs, fingerprint
 from warploom.apis.cuda.headers import toolkit_folder
 from warploom.errors import InputError
+from warploom.host.nvcc.inputs import FLAG_VARIABLES, BuildInputs, build_inputs, fingerprint
 from warploom.isa.arch.generations import architecture_of
 from warploom.isa.binary.assembler import OLDEST_ASSEMBLED_CAPABILITY
 from warploom.support.cache import cached, cached_path

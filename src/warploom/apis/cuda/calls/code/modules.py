@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from warploom.apis.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
 from warploom.apis.cuda.binaries import Binary, images_at
+from warploom.apis.cuda.calls.code.jit_options import JitOptions
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.jit_options import JitOptions
 from warploom.apis.cuda.process import Context
 from warploom.apis.cuda.thread import Thread
 from warploom.device.modules.code import Module

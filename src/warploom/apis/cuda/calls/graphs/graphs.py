@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from warploom.apis.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, Unsigned, WordOut
-from warploom.apis.cuda.calls.user_objects import releasing
+from warploom.apis.cuda.calls.graphs.user_objects import releasing
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.nodes import check_edges_plain, pack_edges, read_edges, read_nodes
 from warploom.apis.cuda.thread import Thread

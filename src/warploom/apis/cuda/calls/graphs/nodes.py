@@ -3,15 +3,15 @@
 from typing import Annotated, Any
 
 from warploom.apis.cuda.arguments import GraphHandle, IntOut, NodeHandle, Pointer, Size, WordOut, handle, struct_at
-from warploom.apis.cuda.calls.conditionals import conditional_node
-from warploom.apis.cuda.calls.copies import copy_box, driver_copy_box
-from warploom.apis.cuda.calls.fills import fill_node
-from warploom.apis.cuda.calls.graph_memory import allocation_node
-from warploom.apis.cuda.calls.graphs import drop_handles
-from warploom.apis.cuda.calls.kernel_nodes import driver_kernel_node, kernel_node
-from warploom.apis.cuda.calls.stream_memory import batch_node
-from warploom.apis.cuda.calls.streams import host_call
-from warploom.apis.cuda.calls.user_objects import releasing
+from warploom.apis.cuda.calls.graphs.conditionals import conditional_node
+from warploom.apis.cuda.calls.graphs.graphs import drop_handles
+from warploom.apis.cuda.calls.graphs.kernel_nodes import driver_kernel_node, kernel_node
+from warploom.apis.cuda.calls.graphs.memory_nodes import allocation_node
+from warploom.apis.cuda.calls.graphs.user_objects import releasing
+from warploom.apis.cuda.calls.memory.copies import copy_box, driver_copy_box
+from warploom.apis.cuda.calls.memory.fills import fill_node
+from warploom.apis.cuda.calls.streams.memory_operations import batch_node
+from warploom.apis.cuda.calls.streams.streams import host_call
 from warploom.apis.cuda.declarations import api, arguments_of
 from warploom.apis.cuda.headers import enum_names, ffi
 from warploom.apis.cuda.nodes import (

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from warploom.apis.cuda import kept_attributes as kept
 from warploom.apis.cuda.arguments import Int, NodeHandle, Pointer, WordOut, current_kernel, struct_at
-from warploom.apis.cuda.calls.launches import read_parameters
+from warploom.apis.cuda.calls.code.launches import read_parameters
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.launch_attributes import shape_of

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from warploom.apis.catalogue import declaration_of
 from warploom.apis.cuda.arguments import RETURN_ADDRESS, Argument
-from warploom.apis.cuda.catalogue import declaration_of
 from warploom.apis.cuda.declarations import Declaration, is_driver_call, without_stream_suffix
 from warploom.apis.cuda.thread import LEGACY_STREAM, PER_THREAD_STREAM, Thread
 from warploom.apis.cuda.versions import split_runtime

@@ -3,7 +3,7 @@
 from typing import Any
 
 from warploom.apis.cuda.arguments import GraphHandle, NodeHandle, Pointer, Text, WordOut
-from warploom.apis.cuda.calls.streams import ProgramFunction
+from warploom.apis.cuda.calls.streams.streams import ProgramFunction
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.nodes import work_of

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from warploom.apis.cuda.arguments import IntOut, MachineIndex, Pointer
-from warploom.apis.cuda.calls.devices import properties_of
+from warploom.apis.cuda.calls.devices.properties import properties_of
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import TOOLKIT_VERSION, ffi
 from warploom.apis.cuda.thread import Thread

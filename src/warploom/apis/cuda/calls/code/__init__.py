@@ -1,0 +1,1 @@
+"""Loading device code, asking about kernels, and launching them."""

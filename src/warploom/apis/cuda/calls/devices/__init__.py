@@ -1,0 +1,1 @@
+"""Devices, contexts and their limits."""

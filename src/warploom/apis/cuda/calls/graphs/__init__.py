@@ -1,0 +1,1 @@
+"""Building, capturing, inspecting and launching graphs."""

@@ -1,0 +1,1 @@
+"""Allocating, describing, copying and filling linear memory."""

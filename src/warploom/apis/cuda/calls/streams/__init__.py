@@ -1,0 +1,1 @@
+"""Streams, events and the memory operations of streams."""

@@ -1,0 +1,1 @@
+"""Stand-ins for the libraries through which tools watch a GPU."""

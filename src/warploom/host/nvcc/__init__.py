@@ -1,0 +1,1 @@
+"""Builds a user's CUDA source with nvcc, and caches the result."""
