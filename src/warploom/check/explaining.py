@@ -46,7 +46,7 @@ _MISUSES: dict[int, tuple[str, Severity, str]] = {
 
 
 class Explainer:
-    """Words each of a launch's reports as it arrives, while the warp's state is still there."""
+    """Explains each of a launch's reports as it arrives, while the warp's state is still there."""
 
     def __init__(self, launch: Launch, sites: InstrumentedKernel, checker: Checker) -> None:
         self._launch, self._sites, self._checker = launch, sites, checker

@@ -39,9 +39,9 @@ class Locator:
     def of_epoch(self, pc: int, action: str, warp: Warp, epoch: int) -> Side:
         """Locates the thread that an epoch names. `warp` may be any warp of the launch."""
         launch = self._launch
-        name = self._checker.owners[tick_of(epoch) // TICKS_PER_OWNER] - self._checker.first_id
+        number = self._checker.owners[tick_of(epoch) // TICKS_PER_OWNER] - self._checker.first_id
         rank, index = divmod(warp_number(epoch), warp.grid.warps_per_block)
         clusters = cast(Dim3, tuple(size // side for size, side in zip(launch.grid, launch.cluster, strict=True)))
-        parts = zip(_unravel(name, clusters), launch.cluster, _unravel(rank, launch.cluster), strict=True)
+        parts = zip(_unravel(number, clusters), launch.cluster, _unravel(rank, launch.cluster), strict=True)
         block = cast(Dim3, tuple(cluster * side + within for cluster, side, within in parts))
         return self._at(pc, action, block, index * WARP_SIZE + lane_of(epoch), -1)

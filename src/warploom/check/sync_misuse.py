@@ -42,7 +42,7 @@ def reach_barrier(checker: Checker, warp: Warp, state: WarpState, site: Site) ->
 
 @native
 def check_awaited_lanes(checker: Checker, warp: Warp, state: WarpState, site: Site, lanes: int) -> None:
-    """Reports lanes that access memory while others wait for them. The explainer drops those that may yet arrive."""
+    """Reports lanes that access memory while others wait for them. `Triage` drops those that may yet arrive."""
     if site.skips and lanes & state.left_waiting:
         site.rejoins = 1
     for index in range(warp.group_count):

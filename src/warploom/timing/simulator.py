@@ -45,8 +45,9 @@ class TimingSimulator(Simulator):
         self._kernels: WeakKeyDictionary[LinkedKernel, TimedKernel] = WeakKeyDictionary()
         self._storages: list[GridStorage] = []
         self._running: list[TimedLaunch] = []  # by priority, then arrival
-        self._woke = self._last_end = 0  # when it last ceased to be idle, which SMs count from; when its launches ended
-        self._origin = 0  # the L2's own cycle then
+        self._woke = 0  # the cycle in which the GPU last ceased to be idle; SMs count their cycles from it
+        self._last_end = 0  # the cycle in which its latest launch ended
+        self._origin = 0  # the L2's own cycle when the GPU woke
 
     def prepare(self, kernel: LinkedKernel) -> None:
         if kernel not in self._kernels:

@@ -9,13 +9,13 @@ from weakref import WeakKeyDictionary
 from warploom.check.debug.breakpoints import Breakpoint, Watchpoint, block_index
 from warploom.check.debug.debugger import Debugger
 from warploom.check.debug.stop import Reason, Stop
+from warploom.check.records import executing
 from warploom.compiler.codegen.handler import Half, handler_address
 from warploom.compiler.linking.loader import Handlers, LinkedKernel
 from warploom.engine.faults import WarpFault
 from warploom.engine.functional.simulator import FunctionalLaunch, FunctionalSimulator
 from warploom.engine.launch import Launch
 from warploom.engine.threads import Thread
-from warploom.engine.warps.blocks import Words
 from warploom.engine.warps.divergence import fail
 from warploom.errors import FaultKind, KernelFault, WarploomError
 from warploom.gpus import Gpu
@@ -96,8 +96,8 @@ class _Hooks:
 
     def _hooked_handler(self, warp_address: int, op: int, active: int, last: int) -> int:
         """A handler that runs exactly one instruction, whatever `last` is."""
-        warp, pc, record = Warp(warp_address), (op - self._grid.ops) // OP_BYTES, Op(op)
-        lanes = active & (view(Words, warp_address + record.guard)[0] ^ record.guard_flip)
+        warp, pc = Warp(warp_address), (op - self._grid.ops) // OP_BYTES
+        lanes = executing(warp, Op(op), active)
         try:
             if not warp.meeting:
                 self._stop_if_wanted(warp, pc, active, lanes)

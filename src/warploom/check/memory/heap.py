@@ -11,7 +11,7 @@ HEAP_GAP = 16
 
 
 class BadFree(KernelFault):
-    def __init__(self, address: int, is_repeated: bool, place: str) -> None:
+    def __init__(self, is_repeated: bool, place: str) -> None:
         cause = "second free of a block from malloc" if is_repeated else f"free of an address {place}"
         super().__init__(FaultKind.ILLEGAL_ADDRESS, cause)
         self.is_repeated = is_repeated
@@ -57,5 +57,5 @@ class CheckedServices(DeviceServices):
             self._quarantine.append(address)
         elif address:
             freed = memory.freed_at(address)
-            raise BadFree(address, bool(freed and freed.address == address), memory.describe(address))
+            raise BadFree(bool(freed and freed.address == address), memory.describe(address))
         return 0

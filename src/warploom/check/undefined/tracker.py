@@ -34,31 +34,31 @@ class TaintTracker:
     def _tracking_grid(self) -> tuple[Grid, Array[int], Array[TaintRule], KernelRules]:
         """A copy of the grid in which `track_taint` replaces every handler."""
         kernel = self._kernel
-        plan = _kernel_rules.get(kernel) or _kernel_rules.setdefault(kernel, KernelRules(kernel))
-        grid, ops, rules = Grid.new(), Array.new(u8, kernel.encoding.words.nbytes), plan.rules.copy()
+        prepared = _kernel_rules.get(kernel) or _kernel_rules.setdefault(kernel, KernelRules(kernel))
+        grid, ops, rules = Grid.new(), Array.new(u8, kernel.encoding.words.nbytes), prepared.rules.copy()
         ctypes.memmove(address_of(grid), address_of(self._grid), size_of(Grid))
         ctypes.memmove(address_of(ops), grid.ops, kernel.encoding.words.nbytes)
         grid.ops, rules["handler"] = address_of(ops), self._handlers
         for pc in np.flatnonzero(self._checker.sites.numpy(len(rules))["loads_argument"]):
             rules["handler"][pc] = handler_address(kernel.operations[pc].form, Half.WATCHED)
         view(_Ops, grid.ops).numpy(len(rules))["handler"] = compiled(track_taint, "compiling the checker").address
-        return grid, ops, Array.holding(TaintRule, rules), plan
+        return grid, ops, Array.holding(TaintRule, rules), prepared
 
     def new_taint(self) -> int:
         with self._lock:
-            grid, _, rules, plan = self._tracking_grid
+            grid, _, rules, prepared = self._tracking_grid
         warps = self._checker.warps
         taint = TaintState.new(
             grid=grid,
             rules=rules,
-            rows=plan.rows,
-            row_count=plan.row_count,
-            tainted=Array.new(i64, warps * plan.row_count),
-            registers=Array.new(RegisterTaint, warps * plan.row_count),
+            rows=prepared.rows,
+            row_count=prepared.row_count,
+            tainted=Array.new(i64, warps * prepared.row_count),
+            registers=Array.new(RegisterTaint, warps * prepared.row_count),
             shared=Array.new(ByteTaint, grid.blocks_per_cluster * grid.shared_bytes),
             local=Array.new(ByteTaint, warps * WARP_SIZE * grid.local_bytes),
             local_origins=Array.new(i64, warps),
-            saved=Array.new(SavedRow, plan.most_rows),
+            saved=Array.new(SavedRow, prepared.most_rows),
         )
         self._states.append(taint)  # keeps its memory alive
         return address_of(taint)

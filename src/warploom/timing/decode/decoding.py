@@ -24,6 +24,7 @@ from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QU
 
 COUNTERS = 6
 _SPARE_COUNTER = COUNTERS  # for an instruction that the user added to machine code
+_ADDED_SCHEDULE = Schedule("", 1, False, _SPARE_COUNTER, None, (1 << COUNTERS) - 1, 0)
 _BANKED_PIPES = (Pipe.FP32, Pipe.ALU, Pipe.IMAD, Pipe.FP16, Pipe.FP64)
 _LONGEST_RUN = 256
 _LOOK_AHEAD, _MOST_LOOKED_AT = 3, 32
@@ -72,10 +73,7 @@ def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_
     _commit_products(operations, table)
     follows_added = False
     for operation, fields in zip(operations, table, strict=True):
-        added = operation.instruction.schedule is None
-        schedule = operation.instruction.schedule or Schedule(
-            "", 1, False, _SPARE_COUNTER, None, (1 << COUNTERS) - 1, 0
-        )
+        added, schedule = operation.instruction.schedule is None, operation.instruction.schedule or _ADDED_SCHEDULE
         mask, follows_added = schedule.wait_mask | follows_added << _SPARE_COUNTER, added
         fields["stall"] = fields["slots"] and max(schedule.stall_cycles, 1 + schedule.yields)
         if operation.has(Trait.AWAITS_SCOREBOARD):
@@ -115,17 +113,15 @@ def _bank_reads(operation: Operation, before: Operation) -> Fields:
         return {(register.number or 0) + row for register in registers for row in range(register.rows)}
 
     kept = before.instruction.schedule.reuse_mask.bit_count() if before.instruction.schedule else 0
-    read = rows(operation)
-    reused = (
-        sorted(read & rows(before))[: kept * max((each.rows for each in operation.reads), default=1)] if kept else []
-    )
+    read, widest = rows(operation), max((each.rows for each in operation.reads), default=1)
+    reused = sorted(read & rows(before))[: kept * widest] if kept else []
     odd_reads, odd_reused = sum(row & 1 for row in read), sum(row & 1 for row in reused)
     even = {"even_reads": len(read) - odd_reads, "even_reused": len(reused) - odd_reused}
     return even | {"odd_reads": odd_reads, "odd_reused": odd_reused}
 
 
-def _particulars(operation: Operation, fields: Fields) -> None:
-    """What depends on an operation's operands, not only on its form."""
+def _add_operand_fields(operation: Operation, fields: Fields) -> None:
+    """Sets the fields that depend on an operation's operands, not only on its form."""
     fields["result_rows"] = _row_bits(operation.writes)
     fields["rows"] = _row_bits(operation.reads) | fields["result_rows"] | _ALWAYS_NAMED
     for slot in operation.slots:
@@ -162,7 +158,7 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
             behaviour = known[key] = behaviour_of(gpu, kernel.architecture, operation), must_be_on_time(operation)
         table.append(fields := dict(behaviour[0]))
         on_time.append(behaviour[1])
-        _particulars(operation, fields)
+        _add_operand_fields(operation, fields)
         _place_results(kernel, operation, fields)
         if instruction.schedule and gpu.sm.register_banks and fields["pipe"] in _BANKED_PIPES:
             fields |= _bank_reads(operation, operations[pc - 1])
@@ -170,8 +166,11 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     lists, first_group_tag = [0], FIRST_FREE_TAG + COUNTERS + 1
 
     def overflow(tags: list[int]) -> int:
-        lists.extend([*tags, 0] if tags else ())
-        return len(lists) - len(tags) - 1 if tags else 0
+        """Stores the tags that a `TimedOp` has no field for. Returns where they start, or 0 for none."""
+        if not tags:
+            return 0
+        lists.extend([*tags, 0])
+        return len(lists) - len(tags) - 1
 
     find_dependences = _by_counters if kernel.isa == "sass" else _by_registers
     stores_in_bulk = any(_is_bulk(fields) and fields["flags"] & OpFlags.WRITES for fields in table)
@@ -200,6 +199,6 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     for name in columns.dtype.names or ():
         columns[name] = [fields.get(name, 0) for fields in table]
     uses_groups = any("queue" in fields for fields in table)
-    tag_count = first_group_tag + uses_groups * GROUP_QUEUES * GROUP_RING
+    tag_count = first_group_tag + (GROUP_QUEUES * GROUP_RING if uses_groups else 0)
     at_barrier = np.array([each.has(*BARRIERS) for each in operations])
     return Decoded(ops, Array.holding(int, np.array(lists, np.int64)), first_group_tag, tag_count, at_barrier)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from warploom.engine.launch import Launch
 from warploom.errors import InputError
 from warploom.gpus import Gpu
-from warploom.gpus.occupancy import allotted_shared_bytes, blocks_per_sm, cluster_sms
+from warploom.gpus.occupancy import allotted_shared_bytes, blocks_per_sm, carveout_bytes, cluster_sms
 from warploom.isa.state.records import WARP_SIZE, Grid
 from warploom.support.sizes import round_up
 from warploom.timing.grids.resources import ClusterNeeds
@@ -21,10 +21,6 @@ class GridPlacement(NamedTuple):
     clusters: int
     sm_sets: int  # how many sets of `cluster_sms` SMs hold its clusters
     held: int  # clusters at once
-
-
-def _carveout_bytes(gpu: Gpu, needed_bytes: int) -> int:
-    return 1024 * min([gpu.sm.shared_kib, *(kib for kib in gpu.l1.carveouts_kib if needed_bytes <= kib * 1024)])
 
 
 def place_grid(gpu: Gpu, launch: Launch, grid: Grid, needs: ClusterNeeds) -> GridPlacement:
@@ -46,7 +42,7 @@ def place_grid(gpu: Gpu, launch: Launch, grid: Grid, needs: ClusterNeeds) -> Gri
     # An H100's driver carves out about this much more than the grid needs, which other grids' blocks can use.
     with_spare = min(2 * needed, max(needed, min(needed + _SPARE_SHARED_BYTES, _MOST_WITH_SPARE_BYTES)))
     with_spare = min(with_spare if shared_bytes else 4 * needed, gpu.sm.max_blocks * allotted)
-    wanted = max(with_spare, gpu.sm.shared_kib * 1024 * launch.carveout_percent // 100)
-    needs.least_carveout, needs.carveout_bytes = _carveout_bytes(gpu, needed), _carveout_bytes(gpu, wanted)
+    needs.least_carveout = carveout_bytes(gpu, 0, needed)
+    needs.carveout_bytes = carveout_bytes(gpu, launch.carveout_percent, with_spare)
     needs.l1_sets, needs.l1_ways = shape_for(gpu.l1.size_kib * 1024 - needs.carveout_bytes, gpu.l1.ways)
     return GridPlacement(sms, clusters, sm_sets, min(clusters, sm_sets * most))

@@ -67,7 +67,7 @@ def set_bytes(ways: int) -> int:
 
 
 def storage_bytes(set_count: int, ways: int) -> int:
-    return round_up(set_count * (set_bytes(ways)), CACHE_LINE_BYTES)
+    return round_up(set_count * set_bytes(ways), CACHE_LINE_BYTES)
 
 
 def shape_for(size_bytes: int, ways: int) -> tuple[int, int]:
@@ -229,7 +229,7 @@ def victim(cache: Cache, lines: CacheSet, number: int) -> int:
 
 @native
 def install(cache: Cache, lines: CacheSet, way: int, number: int) -> None:
-    """Returns a way to a line, with no sector valid yet."""
+    """Gives a way to a line, with no sector valid yet."""
     tag, mark = _tag_and_mark(cache, number)
     shift = (way & 7) * 8
     if way < 8:

@@ -6,6 +6,7 @@ atomic, or of a store to part of a word, is deferred itself.
 
 from typing import Annotated
 
+from warploom.engine.warps.blocks import Words
 from warploom.isa.state.records import WARP_SIZE, Request
 from warploom.native.functions import native
 from warploom.native.intrinsics import lowest_bit, view
@@ -17,7 +18,6 @@ from warploom.timing.sm.deferred import DeferredAccess, DeferredQueue
 MUST_WAIT = -1
 _TABLE_BITS = 12
 _MOST_WORDS = 3 << (_TABLE_BITS - 2)
-_Rows = Array[u32]
 
 
 class BufferedWord(Record):
@@ -88,7 +88,7 @@ def lanes_to_forward(queue: DeferredQueue, op: TimedOp, request: Request) -> int
 @native
 def forward(queue: DeferredQueue, op: TimedOp, request: Request, lanes: int, warp: int) -> None:
     """Corrects the results of a load that has read memory without the deferred stores."""
-    buffer, results = view(StoreBuffer, queue.store_buffer), view(_Rows, warp + op.result_place)
+    buffer, results = view(StoreBuffer, queue.store_buffer), view(Words, warp + op.result_place)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1

@@ -1,10 +1,11 @@
 """Runs an SM. Its schedulers issue in order of time, and cycles in which none can issue are skipped."""
 
+from warploom.engine.warps.blocks import Words
 from warploom.isa.arch.architecture import Pipe
 from warploom.isa.state.records import OP_BYTES, ROW_BYTES, WARP_SIZE, Op, Outcome
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, highest_bit, lowest_bit, prefetch, view
-from warploom.native.records import CACHE_LINE_BYTES, Array, u32
+from warploom.native.records import CACHE_LINE_BYTES
 from warploom.timing.decode.ops import OpFlags, OpKind, SleepOperand, TimedOp
 from warploom.timing.decode.tags import DISCARD
 from warploom.timing.memory.cache import invalidate
@@ -38,7 +39,6 @@ from warploom.timing.sm.state import (
 )
 from warploom.timing.units import NEVER
 
-_Words = Array[u32]
 _MOST_PACKETS = 2048  # of one instruction
 _MOST_REQUEST_BYTES = 4096
 _POLL_CYCLES = 32
@@ -53,7 +53,7 @@ def _sleep_until(config: GridConfig, slot: WarpSlot, op: TimedOp, cycle: int) ->
     duration = view(Op, config.grid.ops + slot.pc * OP_BYTES).slots[0]
     if op.usage != SleepOperand.IMMEDIATE:
         lane = lowest_bit(warp.active) if op.usage == SleepOperand.ROW else 0
-        duration = view(_Words, address_of(warp) + duration)[lane]  # the operand was a register's offset
+        duration = view(Words, address_of(warp) + duration)[lane]  # the operand was a register's offset
     if cycle >= NEVER - NEVER // 16:  # a kernel that sleeps until the host answers would run out of cycles
         duration = 0
     nanoseconds = 1 << highest_bit(2 * min(duration, _LONGEST_SLEEP_NANOSECONDS) | 1)
@@ -65,7 +65,7 @@ def _sleep_until(config: GridConfig, slot: WarpSlot, op: TimedOp, cycle: int) ->
 def _distinct_values(slot: WarpSlot, op: TimedOp) -> int:
     """How many different values a match.any has just found. Each is counted at its lowest lane."""
     warp, count = slot.warp, 0
-    equals = view(_Words, address_of(warp) + op.result_place)
+    equals = view(Words, address_of(warp) + op.result_place)
     for lane in range(WARP_SIZE):
         if warp.active >> lane & 1 and lowest_bit(equals[lane]) == lane:
             count += 1

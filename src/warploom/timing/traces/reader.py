@@ -53,7 +53,8 @@ class _Reader:
         version = int(float(header.get("accelsim tracer version", 0)))
         if version > NEWEST_VERSION:
             raise ValueError(f"it is of tracer version {version}, and warploom reads those up to {NEWEST_VERSION}")
-        self._skipped = 4 * (version < 3) + (header.get("enable lineinfo", "0") != "0")
+        # Old traces start each line with its block and warp, and any trace may have a source line's number next.
+        self._skipped = (4 if version < 3 else 0) + (0 if header.get("enable lineinfo", "0") == "0" else 1)
         self._bases = {
             "shared": (int(header.get("shmem base_addr", "0"), 16), SHARED_WINDOW),
             "local": (int(header.get("local mem base_addr", "0"), 16), LOCAL_WINDOW),

@@ -44,7 +44,7 @@ class _TracedKernel(LinkedKernel):
         self.barriers = np.zeros(2 * len(trace.instructions) + 1, np.int64)
         for traced, number in sorted(trace.instructions.items()):
             self.pcs[number], self.barriers[len(body)] = len(body), traced.is_barrier
-            body += [as_instruction(traced), *[_FOLLOW] * traced.is_barrier]
+            body += [as_instruction(traced), _FOLLOW] if traced.is_barrier else [as_instruction(traced)]
         function = Function(trace.name, True, [Variable("recording", "param", 8, 8)], instructions=body)
         # Like PTX, a trace has no scheduling bits, so its dependences are found from its registers.
         # The newest architecture's table has the instructions of all the others.
@@ -53,9 +53,8 @@ class _TracedKernel(LinkedKernel):
 
     def compile(self, half_of: Callable[[Operation], Half]) -> Handlers:
         player, applier = (compiled(each, "compiling the trace player").address for each in (play, have_no_effect))
-        return self.with_handlers(
-            [player] * len(self.operations), [applier * bool(each.access) for each in self.operations]
-        )
+        appliers = [applier if each.access else 0 for each in self.operations]
+        return self.with_handlers([player] * len(self.operations), appliers)
 
 
 def _time(
@@ -68,21 +67,12 @@ def _time(
         steps=content.ctypes.data, **{name: Array.holding(int, each) for name, each in tables.items()}
     )
     parameters = address_of(recording).to_bytes(8, "little")
-    launch = Launch(
-        kernel,
-        trace.grid,
-        trace.block,
-        parameters,
-        services,
-        trace.registers,
-        trace.shared_bytes,
-        can_hang=False,
-    )
-    return simulator.run(launch)
+    needs = trace.registers, trace.shared_bytes
+    return simulator.run(Launch(kernel, trace.grid, trace.block, parameters, services, *needs, can_hang=False))
 
 
 def trace_files(listing: Path) -> list[Path]:
-    """Its other lines are copies, which take no part in a launch's cycles."""
+    """The kernels' traces in a list. Its other lines are copies, which take no part in a launch's cycles."""
     lines = [line.strip() for line in read_text(listing).splitlines()]
     if files := [listing.parent / line for line in lines if line.startswith("kernel")]:
         return files
