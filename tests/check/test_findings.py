@@ -39,7 +39,7 @@ def test_a_device_keeps_its_findings_and_without_line_numbers_they_show_the_inst
     device.synchronize()
     (finding,) = device.findings
     assert (finding.kind, finding.sides[0].thread, finding.occurrences) == ("out-of-bounds", (30, 0, 0), 2)
-    assert "st.global" in finding.text() and "-lineinfo" in finding.text()
+    assert "st.global" in finding.text() and "if this code is yours, build it with -lineinfo" in finding.text()
 
 
 def test_a_file_of_suppressions_may_have_comments_and_a_bad_line_is_named(tmp_path):

@@ -81,6 +81,14 @@ def test_an_output_may_not_hold_code_that_the_program_might_load(folder, start):
     assert done.returncode == 1 and "it holds code" in done.stderr and contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    "line", [f"{RUN} --stats new/ ./app", f"{RUN} --trace log/. ./app", "warploom convert app -o new/"]
+)
+def test_an_output_that_is_written_as_a_folder_is_refused(folder, line):
+    before, done = contents(folder), shell(line, folder)
+    assert done.returncode == 1 and "it is a folder" in done.stderr and contents(folder) == before
+
+
 def test_an_output_may_not_have_a_checkpoints_name(folder):
     done = shell(f"{RUN} --checkpoint 0 --stats 0-square.checkpoint ./app", folder)
     assert done.returncode == 1 and "a checkpoint might overwrite 0-square.checkpoint" in done.stderr

@@ -31,6 +31,19 @@ def test_overrides_reach_the_answers_to_queries():
     assert (gpu.memory.flush_between_kernels, gpu.name) == (True, "My GPU")
 
 
+def test_a_choice_may_be_in_any_letter_case(tmp_path):
+    (tmp_path / "mine.toml").write_text('sm.scheduler = "LRR"')
+    gpu = load_gpu(tmp_path / "mine.toml", ["dram.scheduler=Fifo"])
+    assert (gpu.sm.scheduler, gpu.dram.scheduler) == ("lrr", "fifo")
+
+
+@pytest.mark.parametrize("override", ["sm.count={}", "sm.count=0x{}", "sm.scheduler=x{}.py", "x{}=1", "{}"])
+def test_an_error_quotes_only_the_start_of_a_huge_override(override):
+    with pytest.raises(InputError, match=r"^--set .*\.\.\.: ") as raised:
+        load_gpu("h100", [override.format("9" * 100_000)])
+    assert len(str(raised.value)) < 1000
+
+
 def test_a_description_extends_another_beside_it(tmp_path):
     (tmp_path / "half.toml").write_bytes(b'\xef\xbb\xbfextends = "h100"\r\n[sm]\r\ncount = 66\r\nmax_blocks = 8\r\n')
     (tmp_path / "mine.toml").write_text('extends = "half.toml"\nsm.max_blocks = 16\n')

@@ -101,7 +101,7 @@ def test_no_output_keeps_its_launches_in_memory(run, option, tmp_path, monkeypat
     monkeypatch.setattr(charts, "MAX_BARS", 10)
     add_arguments(parser := ArgumentParser())
     arguments = parser.parse_args([f"--{option.replace('_', '-')}={tmp_path / 'file'}"])
-    output = Output(Statistics(run.gpu, "timing"), destinations(arguments, ["app"], run.gpu, []))
+    output = Output(arguments, Statistics(run.gpu, "timing"), destinations(arguments, ["app"], run.gpu, []))
     record = KernelRecord(**{**run.kernels[0], "activity": run.kernels[0]["activity"][:1]})
     tracemalloc.start()
     for _ in range(2000):

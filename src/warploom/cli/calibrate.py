@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from threading import Semaphore
@@ -27,15 +28,15 @@ from warploom.gpus.calibration.writing import DescriptionFile
 from warploom.gpus.loader import nearest, nearest_in_capability
 from warploom.host.nvcc.build import program_build
 from warploom.isa.arch.generations import LIFTED_CAPABILITIES
-from warploom.support.files import OutputFile, refuse_overwriting
+from warploom.support.files import OutputFile, output_path, refuse_overwriting
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", type=Path, metavar="FILE.toml", help="the description to write, or to bring up to date")
+    add("-o", "--output", type=output_path, metavar="FILE.toml", help="the description to write, or to update")
     add("--like", choices=gpu_names(), help="the GPU that a new description extends (default: the nearest capability)")
     measurements = parser.add_mutually_exclusive_group().add_argument
-    measurements("--record", type=Path, metavar="FILE.csv", help="keep the measurements")
+    measurements("--record", type=output_path, metavar="FILE.csv", help="keep the measurements")
     measurements("--from", dest="recorded", type=Path, metavar="FILE.csv", help="use kept ones; this needs no GPU")
     add("--only", action="append", metavar="KEY", help="find only the settings that start with this, such as l2")
 
@@ -72,7 +73,7 @@ def _settings_of(rule: Rule) -> list[str]:
 
 
 def _chosen_stages(prefixes: list[str]) -> list[list[Rule]]:
-    settings = [setting for stage in STAGES for rule in stage for setting in _settings_of(rule)]
+    settings = [setting for rule in chain(*STAGES) for setting in _settings_of(rule)]
     for prefix in prefixes:
         if not any(setting.startswith(prefix) for setting in settings):
             raise InputError(f"--only {prefix}: no such setting is measured{nearest(prefix, settings)}")
@@ -93,7 +94,7 @@ def _describe(recording: Recording, stages: list[list[Rule]], output: Path, like
     for name in stated:
         file.set(name, attrgetter(name)(gpu), QUERY)
     stages = [[rule for rule in stage if rule.since <= gpu.capability] for stage in stages]
-    for rule in (rule for stage in stages for rule in stage):
+    for rule in chain(*stages):
         figures_of(rule, recording)  # so that a gap is named now, and not after minutes
     cores = Semaphore(len(os.sched_getaffinity(0)))
 

@@ -1,9 +1,9 @@
 """`warploom capture`: saves launches of a program that runs on a real GPU."""
 
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from warploom.cli.options import program_command
+from warploom.cli.options import add_program_options, program_command
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.errors import InputError
 from warploom.host.capture.session import Session
@@ -19,9 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "warploom capture --checkpoint LAUNCHES [OPTIONS] [--] PROGRAM [ARGS...]"
     add = parser.add_argument
     add("--checkpoint", action="append", required=True, metavar="LAUNCHES", help="such as 7, 7-9, NAME or NAME@0")
-    add("--checkpoint-dir", type=Path, default=Path(), metavar="DIR", help="where to save them (default: here)")
+    add_program_options(parser, "any command")
     add("--cupti", type=Path, metavar="FILE", help="the CUPTI library, for a driver older than CUDA 13")
-    add("program", nargs=REMAINDER, metavar="PROGRAM [ARGS...]", help="any command")
 
 
 def main(arguments: Namespace) -> int:

@@ -12,15 +12,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--break",
-        "-b",
-        dest="breaks",
-        action="append",
-        default=[],
-        metavar="WHERE",
-        help="stop at FUNCTION, FILE:LINE or FUNCTION+OFFSET, which `block X,Y,Z` and `thread X,Y,Z` may follow",
-    )
+    where = "stop at FUNCTION, FILE:LINE or FUNCTION+OFFSET, which `block X,Y,Z` and `thread X,Y,Z` may follow"
+    add("--break", "-b", dest="breaks", action="append", default=[], metavar="WHERE", help=where)
     add("--faults", action="store_true", help="do not stop at the first kernel, but run on to a fault")
     add("--ex", action="append", default=[], metavar="COMMAND", help="a command to take before reading any")
     run.add_arguments(parser)

@@ -11,7 +11,7 @@ from typing import IO, Any, Protocol
 from warploom.errors import InputError
 from warploom.results.statistics import Statistics, StatisticsWriter
 from warploom.results.totals import Launch
-from warploom.support.files import OutputFile, refuse_overwriting
+from warploom.support.files import OutputFile, output_path, refuse_overwriting
 from warploom.support.inputs import SOURCE_SUFFIXES, start_of
 
 _PIECE_BYTES = 1 << 20
@@ -19,7 +19,7 @@ _CODE_MAGIC = b"\x7fELF", b"!<arch>", b"#!"  # a program or library, an archive,
 
 
 class Writer(Protocol):
-    """Words one kind of file. It keeps no list of launches, since a run may have more than memory holds."""
+    """Formats one kind of file. It keeps no list of launches, since a run may have more than memory holds."""
 
     def entry(self, launch: Launch) -> str:
         """The text that a launch adds. It is called once for each, in order."""
@@ -29,7 +29,7 @@ class Writer(Protocol):
 
 
 class Destination:
-    """A file that is only ever written whole. Its entries wait in a temporary one."""
+    """A file that is only ever written whole. Until then, its entries wait in a temporary file."""
 
     def __init__(self, path: Path, writer: Writer, is_kept_current: bool = True) -> None:
         self.file, self._writer = OutputFile(path), writer
@@ -65,22 +65,18 @@ class Destination:
 
 def add_destinations(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--stats", type=Path, metavar="FILE.json", help="write the measurements of every launch")
+    add("--stats", type=output_path, metavar="FILE.json", help="write the measurements of every launch")
     add("--stats-copy", type=Path, help=SUPPRESS)  # the Python API reads it, which leaves --stats to its caller
     add("--profile", action="store_true", help="add each instruction's and source line's cycles to --stats")
-    add("--report", type=Path, metavar="FILE.html", help="write a page that explains each kernel's time")
-    add("--trace", type=Path, metavar="FILE", help="write a timeline that Perfetto opens")
-    add("--gpgpusim-stats", type=Path, metavar="FILE", help="write the lines that Accel-Sim's scripts read")
-
-
-def wants_profile(arguments: Namespace) -> bool:
-    return bool(arguments.profile or arguments.report or arguments.trace)
+    add("--report", type=output_path, metavar="FILE.html", help="write a page that explains each kernel's time")
+    add("--trace", type=output_path, metavar="FILE", help="write a timeline that Perfetto opens")
+    add("--gpgpusim-stats", type=output_path, metavar="FILE", help="write the lines that Accel-Sim's scripts read")
 
 
 def destinations(
     arguments: Namespace, command: Sequence[str], gpu: dict[str, Any], inputs: Iterable[Path]
 ) -> list[Destination]:
-    """None may be one of `inputs`, or a file that an option names. Each kind's writer is imported only if needed."""
+    """Refuses a file that is one of `inputs`, or that an option reads. Each writer is imported only if needed."""
     chosen = [Destination(path, StatisticsWriter()) for path in (arguments.stats, arguments.stats_copy) if path]
     if arguments.report:
         from warploom.results.report.page import ReportWriter
@@ -110,7 +106,6 @@ def _refuse_code(output: OutputFile) -> None:
 
 
 def _read_for_options(arguments: Namespace, gpu: dict[str, Any]) -> Iterable[Path]:
-    from warploom.gpus.loader import description_files, flatten
+    from warploom.gpus.loader import description_files, policy_files
 
-    yield from (*arguments.replace, *arguments.suppressions, *description_files(arguments.gpu))
-    yield from (Path(value) for _, value in flatten(gpu) if str(value).endswith(".py"))  # policies
+    yield from (*arguments.replace, *arguments.suppressions, *description_files(arguments.gpu), *policy_files(gpu))

@@ -4,30 +4,30 @@ import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from warploom.cli.listing import Listing
 from warploom.cli.options import add_code_options
+from warploom.cli.survey import find_kernels, survey_images, try_kernels
+from warploom.gpus import load_gpu
+from warploom.isa.binary.files import read_file
+from warploom.isa.binary.libraries import Libraries, linked_libraries
 
 MAX_KERNELS_TRIED = 200  # trying one means disassembling it, and a library has tens of thousands
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="an executable, library, object, archive, fat binary or cubin")
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--images", action="store_true", help="list the images without opening them")
-    parser.add_argument("--kernel", metavar="TEXT", help="only the kernels whose name holds this text")
-    parser.add_argument("--unlinked", action="store_true", help="also the unlinked code of an -rdc=true build")
-    parser.add_argument("--no-libraries", action="store_true", help="leave out the libraries that FILE is linked with")
+    add = parser.add_argument
+    add("file", type=Path, help="an executable, library, object, archive, fat binary or cubin")
+    add("--json", action="store_true", help="print JSON")
+    add("--images", action="store_true", help="list the images without opening them")
+    add("--kernel", metavar="TEXT", help="only the kernels whose name holds this text")
+    add("--unlinked", action="store_true", help="also the unlinked code of an -rdc=true build")
+    add("--no-libraries", action="store_true", help="leave out the libraries that FILE is linked with")
     add_code_options(parser)
 
 
 def main(arguments: Namespace) -> int:
     gc.disable()  # a large library makes millions of objects, and no cycles
-    from warploom.cli.listing import Listing
-    from warploom.cli.survey import find_kernels, survey_images, try_kernels
-    from warploom.gpus import load_gpu
-    from warploom.isa.binary.files import read_file
-    from warploom.isa.binary.libraries import Libraries, linked_libraries
-
-    gpu = load_gpu(arguments.gpu, ())
+    gpu = load_gpu(arguments.gpu)
     file = read_file(arguments.file, arguments.unlinked)
     libraries = Libraries([], []) if arguments.no_libraries else linked_libraries(file, arguments.unlinked)
     surveys = {

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from warploom.cli.output import TICK_SECONDS, Output
-from warploom.cli.statuses import CANNOT_RUN, CANNOT_SIMULATE, NOT_FOUND
+from warploom.cli.statuses import CANNOT_RUN, NOT_FOUND
 from warploom.device.settings import Settings
 from warploom.host.shim.library import program_environment, refuse_static_program
 from warploom.host.shim.protocol import accept, listen
@@ -27,12 +27,12 @@ FORWARDED_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUI
 CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}  # queued work still runs
 SECOND_INTERRUPT_SECONDS = 1
 GATHERING_SECONDS = 0.002  # waking for each report would cost more than a small launch does
-REPORTS_BETWEEN_TICKS = 200  # a flood of them must not hold up signals
+REPORTS_BETWEEN_TICKS = 200  # a flood of reports must not hold up signals
 _SENT_BY_KERNEL = 0x80  # such as the terminal's Ctrl-C, which the program gets by itself
 
 
 class Launcher:
-    """It has one thread, so that it can fork."""
+    """The launcher starts no thread, so that it can fork safely."""
 
     def __init__(self, settings: Settings, output: Output) -> None:
         self._settings = settings
@@ -68,7 +68,7 @@ class Launcher:
         for complaint in self._output.unmatched.complaints():
             self._output.show(Message(complaint, failure=True))
         self._output.finish(complete=status >= 0 and not self._output.failed, status=status)
-        return status or (CANNOT_SIMULATE if self._output.failed else 0)
+        return status or self._output.exit_status
 
     def _mention_unused_replacements(self) -> None:
         for origin in (each.module.origin for each in self._settings.replacements):
@@ -90,14 +90,14 @@ class Launcher:
                 elif ready is self._listener:
                     self._start_simulator()
                 else:
-                    self._hear(ready)
+                    self._read_reports(ready)
             if received := signal.sigtimedwait(FORWARDED_SIGNALS, 0):
-                self._pass_on(received, program)
+                self._forward_signal(received, program)
             self._output.tick()
         signal.set_wakeup_fd(-1)
         return status
 
-    def _pass_on(self, received: signal.struct_siginfo, program: "subprocess.Popen[bytes]") -> None:
+    def _forward_signal(self, received: signal.struct_siginfo, program: "subprocess.Popen[bytes]") -> None:
         if program.returncode is not None:
             program.returncode = -received.si_signo
         elif received.si_code != _SENT_BY_KERNEL:
@@ -110,7 +110,7 @@ class Launcher:
                 program.returncode = -signal.SIGINT
             self._interrupted_at = time.monotonic()
 
-    def _hear(self, reports: socket.socket) -> None:
+    def _read_reports(self, reports: socket.socket) -> None:
         try:
             for _ in range(REPORTS_BETWEEN_TICKS):
                 if not (report := receive(reports)):

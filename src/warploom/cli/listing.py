@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from warploom.cli.survey import ModuleSurvey
@@ -29,23 +30,20 @@ class Listing:
         return [name for name in kernels if text in name or text in demangle(name)]
 
     def json(self) -> str:
-        return json.dumps(
-            {
-                "gpu": self.gpu,
-                "toolkits": _toolkits(module for modules in self.files.values() for module in modules),
-                "libraries": [str(path) for path in self.files][1:],
-                "libraries_not_found": self.libraries_not_found,
-                "images": [
-                    {"file": str(path), "module": number, **self._image_record(module, image)}
-                    for path, modules in self.files.items()
-                    for number, module in enumerate(modules, 1)
-                    for image in module.images
-                ],
-            }
-        )
+        images = [
+            {"file": str(path), "module": number, **self._image_record(module, image)}
+            for path, modules in self.files.items()
+            for number, module in enumerate(modules, 1)
+            for image in module.images
+        ]
+        libraries = {"libraries": list(map(str, self.files))[1:], "libraries_not_found": self.libraries_not_found}
+        return json.dumps({"gpu": self.gpu, "toolkits": _toolkits(self._modules()), **libraries, "images": images})
 
     def text(self) -> str:
         return "\n".join(map(printable, self._lines()))
+
+    def _modules(self) -> Iterable[ModuleSurvey]:
+        return chain.from_iterable(self.files.values())
 
     def _image_record(self, module: ModuleSurvey, image: Image) -> dict[str, object]:
         record: dict[str, object] = {
@@ -75,8 +73,7 @@ class Listing:
                 yield from self._module_lines(number, module)
         if self.libraries_not_found:
             yield from ("", f"libraries not found: {', '.join(self.libraries_not_found)}")
-        every_module = (module for modules in self.files.values() for module in modules)
-        if any(m.verdict(name).runs is None for m in every_module for name in self.shown(m.kernels)):
+        if any(each.verdict(name).runs is None for each in self._modules() for name in self.shown(each.kernels)):
             yield from ("", "untried: there are too many kernels to check their instructions; pick some with --kernel")
 
     def _module_lines(self, number: int, module: ModuleSurvey) -> Iterator[str]:
@@ -84,7 +81,7 @@ class Listing:
         if self.kernel_filter and not names:
             return
         chosen = module.code and module.code.image
-        images = ", ".join(f"{image}{' (chosen)' * (image is chosen)}" for image in module.images)
+        images = ", ".join(f"{image} (chosen)" if image is chosen else str(image) for image in module.images)
         source = module.images[0].source
         yield f"  module {number}{source and f' ({source})'}: {images}"
         if names:

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from warploom import __version__
 from warploom.cli.statuses import BAD_INPUT, CANNOT_SIMULATE
-from warploom.cli.streams import protect_standard_streams
+from warploom.cli.streams import protect_standard_streams, say
 from warploom.errors import WarploomError
 from warploom.support.processes import die_of
 from warploom.support.ulimits import shortage, too_tight_to_start
@@ -28,7 +28,7 @@ COMMANDS = {
     "capture": "save launches of a program that runs on a real GPU",
     "calibrate": "measure this machine's GPU and write its description",
 }
-_START_NO_PROGRAM = "inspect", "extract", "convert", "diff", "replay"
+_COMMANDS_WITHOUT_PROGRAM = "inspect", "extract", "convert", "diff", "replay"
 _THREAD_STACK_BYTES = 8 << 20  # by default it follows `ulimit -s`, which may be too small for LLVM, or vast
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # collecting while modules are imported would take a tenth of a short run
 
@@ -40,7 +40,8 @@ def _parse(words: list[str]) -> Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
-            if name in _START_NO_PROGRAM:  # NumPy would start a thread for each core, which a `ulimit` may forbid
+            # NumPy would start a thread for each core, which a `ulimit` may forbid.
+            if name in _COMMANDS_WITHOUT_PROGRAM:
                 os.environ["OPENBLAS_NUM_THREADS"] = "1"
             import_module(f"warploom.cli.{name}").add_arguments(command)
     return parser.parse_args(words)
@@ -51,14 +52,15 @@ def main(words: list[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _thread.stack_size(_THREAD_STACK_BYTES)
     if cause := too_tight_to_start():
-        return _give_up(cause)
+        say(cause)
+        return CANNOT_SIMULATE
     try:
         arguments = _parse(sys.argv[1:] if words is None else words)
         status = int(import_module(f"warploom.cli.{arguments.command}").main(arguments))
         sys.stdout.flush()
         return status
     except WarploomError as error:
-        print(f"warploom: {error}", file=sys.stderr)
+        say(str(error))
         return BAD_INPUT
     except KeyboardInterrupt:
         die_of(signal.SIGINT)
@@ -67,9 +69,5 @@ def main(words: list[str] | None = None) -> int:
     except Exception as error:
         if not (cause := shortage(error)):
             raise
-        return _give_up(cause)
-
-
-def _give_up(cause: str) -> int:
-    print(f"warploom: {cause}", file=sys.stderr)
-    return CANNOT_SIMULATE
+        say(cause)
+        return CANNOT_SIMULATE

@@ -1,26 +1,26 @@
 """Options that several commands take, and the settings that they come to."""
 
 import os
-import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warploom.cli.destinations import add_destinations, wants_profile
+from warploom.cli.destinations import add_destinations
+from warploom.cli.streams import say
 from warploom.errors import InputError
 from warploom.support.files import make_folder
 
 if TYPE_CHECKING:
     from warploom.device.settings import Settings
-    from warploom.results.findings import Findings
 
 MAX_THREADS = 1024
 MAX_COUNT = 10**18
 
 
 def add_code_options(parser: ArgumentParser) -> None:
-    """Those that decide which of a binary's images runs."""
+    """The options that decide which of a binary's images runs."""
     add = parser.add_argument
     add("--gpu", default="h100", metavar="NAME|FILE", help="the GPU to simulate (default: h100)")
     add("--isa", choices=["auto", "ptx", "sass"], default="auto", help="auto runs machine code where it can, else PTX")
@@ -28,45 +28,31 @@ def add_code_options(parser: ArgumentParser) -> None:
 
 
 def add_simulation_options(parser: ArgumentParser) -> None:
-    """Those that need no program."""
+    """The options that `run`, `debug` and `replay` share."""
     add_code_options(parser)
-    add = parser.add_argument
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting, such as sm.count=66")
+    add, add_list = parser.add_argument, partial(parser.add_argument, action="append", default=[])
+    add_list("--set", metavar="KEY=VALUE", help="override a setting, such as sm.count=66")
     add("--mode", choices=["timing", "functional"], default="timing", help="functional counts no cycles, and is faster")
     add("--threads", type=within(1, MAX_THREADS), metavar="N", help="host threads to simulate on (default: all)")
     add("--keep", type=Path, metavar="DIR", help="keep the .ptx, .cubin, .sass and .ptxplus of what ran")
-    add(
-        "--replace",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="run the kernels of this PTX or PTXPlus",
-    )
+    add_list("--replace", type=Path, metavar="FILE", help="run the kernels of this PTX or PTXPlus")
     add("--seed", type=within(0, MAX_COUNT), metavar="N", help="vary the order of blocks and warps, reproducibly")
     add("--max-instructions", type=within(1, MAX_COUNT), metavar="N", help="stop a launch that runs more")
     add_destinations(parser)
     add("--quiet", action="store_true", help="print no table and no progress bar")
-
-
-def add_check_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
     add("--check", action="store_true", help="find memory, race, initialisation and barrier errors; counts no cycles")
-    add("--suppress", action="append", default=[], metavar="KIND[:WHERE]", help="silence findings of --check")
-    add("--suppressions", action="append", default=[], type=Path, metavar="FILE", help="the same, one on each line")
+    add_list("--suppress", metavar="KIND[:WHERE]", help="silence findings of --check")
+    add_list("--suppressions", type=Path, metavar="FILE", help="the same, one on each line")
 
 
-def findings_from(arguments: Namespace) -> "Findings | None":
-    """None unless the run is checked."""
-    from warploom.results.findings import Findings, Suppression, read_suppressions
-
-    listed = (each for path in arguments.suppressions for each in read_suppressions(path))
-    findings = Findings([*map(Suppression.parse, arguments.suppress), *listed])
-    return findings if arguments.check else None
+def add_program_options(parser: ArgumentParser, program_help: str) -> None:
+    add = parser.add_argument
+    add("--checkpoint-dir", type=Path, default=Path(), metavar="DIR", help="where to save them (default: here)")
+    add("program", nargs=REMAINDER, metavar="PROGRAM [ARGS...]", help=program_help)
 
 
 def program_command(arguments: Namespace, example: str) -> list[str]:
-    command: list[str] = arguments.program[arguments.program[:1] == ["--"] :]
+    command: list[str] = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if not command:
         raise InputError(f"name a program to run, as in `{example}`")
     return command
@@ -79,16 +65,16 @@ def settings_from(arguments: Namespace) -> "Settings":
 
     gpu = load_gpu(arguments.gpu, arguments.set)
     _take_gpgpusim_options(arguments)
-    threads = arguments.threads or len(os.sched_getaffinity(0))
     return Settings(
         gpu,
-        arguments.mode,
+        "functional" if arguments.check else arguments.mode,
         arguments.isa,
         arguments.max_capability,
-        threads,
+        arguments.threads or len(os.sched_getaffinity(0)),
         keep=arguments.keep and make_folder(arguments.keep),
         replacements=read_replacements(arguments.replace),
-        profile=wants_profile(arguments),
+        profile=bool(arguments.profile or arguments.report or arguments.trace),
+        check=arguments.check,
         seed=arguments.seed,
         max_instructions=arguments.max_instructions,
     )
@@ -107,17 +93,16 @@ def _take_gpgpusim_options(arguments: Namespace) -> None:
     if extraction.max_capability and not arguments.max_capability:
         arguments.max_capability = extraction.max_capability
         if extraction.max_capability < OLDEST:
-            print(
-                f"warploom: {config.name} allows no code newer than sm_{extraction.max_capability}; for a program built"
-                f" by CUDA 13, add --max-capability {OLDEST} --set capability={OLDEST}",
-                file=sys.stderr,
+            say(
+                f"{config.name} allows no code newer than sm_{extraction.max_capability}; for a program built"
+                f" by CUDA 13, add --max-capability {OLDEST} --set capability={OLDEST}"
             )
     if extraction.keep and not arguments.keep:
         arguments.keep = Path("warploom-kept")
     if extraction.machine_code and arguments.isa == "auto":
         arguments.isa = "sass"
     if unmapped:
-        print(f"warploom: these options of {config.name} have no counterpart: {' '.join(unmapped)}", file=sys.stderr)
+        say(f"these options of {config.name} have no counterpart: {' '.join(unmapped)}")
 
 
 def within(lowest: int, highest: int) -> Callable[[str], int]:

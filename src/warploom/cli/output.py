@@ -4,14 +4,17 @@ import os
 import signal
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Self
 
 from warploom.cli.destinations import Destination
 from warploom.cli.progress import ProgressBar
+from warploom.cli.statuses import CANNOT_SIMULATE
+from warploom.cli.streams import say
 from warploom.errors import InputError
 from warploom.host.shim.reports import Message, Polled, Progress, Report
-from warploom.results.findings import Finding, Findings
+from warploom.results.findings import Finding, Findings, Suppression, read_suppressions
 from warploom.results.profiles import KernelProfile, Profiles
 from warploom.results.records import KernelRecord
 from warploom.results.selection import Position, Selector, Unmatched
@@ -28,24 +31,25 @@ SAVING_SHARE = 0.02
 class Output:
     def __init__(
         self,
+        arguments: Namespace,
         run: Statistics,
-        destinations: Sequence[Destination] = (),
-        quiet: bool = False,
-        findings: Findings | None = None,
+        destinations: Sequence[Destination],
         selectors: Sequence[Selector] = (),
     ) -> None:
+        listed = (each for path in arguments.suppressions for each in read_suppressions(path))
+        suppressions = [*map(Suppression.parse, arguments.suppress), *listed]
         self.run = run
-        self.findings = findings  # None unless the run is checked
+        self.findings = Findings(suppressions) if arguments.check else None
         self.failed = False
         on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self.bar = ProgressBar() if on_terminal and not quiet else None
+        self.bar = ProgressBar() if on_terminal and not arguments.quiet else None
         self.destinations = destinations
         self.profiles = Profiles()
         self.unmatched = Unmatched(selectors)
         self.replacements_used: set[str | None] = set()
         self.launches = 0
         self._summary = Summary()
-        self._quiet = quiet
+        self._quiet = arguments.quiet
         self._has_dropped_work = False
         self._said: set[str] = set()
         self._progress = Progress("", None)
@@ -58,6 +62,10 @@ class Output:
     def __exit__(self, *error: object) -> None:
         if self.bar:
             self.bar.erase()
+
+    @property
+    def exit_status(self) -> int:
+        return CANNOT_SIMULATE if self.failed else 0
 
     def show(self, report: Report) -> None:
         if isinstance(report, KernelRecord):
@@ -78,7 +86,7 @@ class Output:
             self._has_dropped_work |= report.incomplete
             if report.text and report.text not in self._said:
                 self._said.add(report.text)
-                print(f"warploom: {report.text}", file=sys.stderr, flush=True)
+                say(report.text)
 
     def _add_launch(self, record: KernelRecord) -> None:
         launch = record._asdict()

@@ -3,13 +3,12 @@
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from warploom.cli.destinations import destinations
-from warploom.cli.options import add_check_options, add_simulation_options, findings_from, settings_from
+from warploom.cli.options import add_simulation_options, settings_from
 from warploom.cli.output import TICK_SECONDS, Output
-from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.device import Device, Settings
 from warploom.device.replay import difference, restore
 from warploom.device.settings import Observer
@@ -22,7 +21,7 @@ from warploom.results.findings import Finding
 from warploom.results.statistics import Statistics
 
 
-class _Forwarder(Observer):
+class _FindingsShown(Observer):
     def __init__(self, output: Output) -> None:
         super().__init__()
         self._output = output
@@ -32,12 +31,10 @@ class _Forwarder(Observer):
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a checkpoint, or the kernelslist.g of Accel-Sim's traces"
-    )
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="a checkpoint, or the kernelslist.g of Accel-Sim's traces")
     add_simulation_options(parser)
-    add_check_options(parser)
-    parser.add_argument("--verify", action="store_true", help="fail unless memory ends as it did in the recorded run")
+    add("--verify", action="store_true", help="fail unless memory ends as it did in the recorded run")
     parser.set_defaults(isa=None)
 
 
@@ -47,8 +44,7 @@ def main(arguments: Namespace) -> int:
 
 def _output(arguments: Namespace, settings: Settings, traces: Sequence[Path] = ()) -> Output:
     run = Statistics(asdict(settings.gpu), settings.mode, processes=[{"pid": None, "program": str(arguments.file)}])
-    files = destinations(arguments, [str(arguments.file)], run.gpu, [arguments.file, *traces])
-    return Output(run, files, arguments.quiet, findings_from(arguments))
+    return Output(arguments, run, destinations(arguments, [str(arguments.file)], run.gpu, [arguments.file, *traces]))
 
 
 def _replay_traces(arguments: Namespace) -> int:
@@ -56,7 +52,7 @@ def _replay_traces(arguments: Namespace) -> int:
 
     arguments.isa = "auto"
     settings = settings_from(arguments)
-    if settings.mode != "timing" or arguments.verify or arguments.check:
+    if settings.mode != "timing" or arguments.verify:
         raise InputError("a trace holds no values, so it can only be timed")
     with _output(arguments, settings, trace_files(arguments.file)) as output:
         complete = False
@@ -69,17 +65,15 @@ def _replay_traces(arguments: Namespace) -> int:
         finally:
             if output.launches:
                 output.finish(complete)
-    return CANNOT_SIMULATE if output.failed else 0
+    return output.exit_status
 
 
 def _replay_checkpoint(arguments: Namespace) -> int:
     checkpoint = Checkpoint(arguments.file)
     arguments.isa = arguments.isa or checkpoint.manifest.isa
     settings = settings_from(arguments)
-    if arguments.check:
-        settings = replace(settings, mode="functional", check=True)
     with _output(arguments, settings) as output:
-        device = Device(settings, _Forwarder(output))
+        device = Device(settings, _FindingsShown(output))
         device.default_stream.submit(restore(checkpoint, device))
         try:
             _wait(device, output)
@@ -87,7 +81,7 @@ def _replay_checkpoint(arguments: Namespace) -> int:
             if not output.failed:  # else the check has reported the fault
                 raise
             output.finish(complete=False)
-            return CANNOT_SIMULATE
+            return output.exit_status
         for record in device.records:
             output.show(record)
         output.profiles = device.observer.profiles
@@ -95,7 +89,7 @@ def _replay_checkpoint(arguments: Namespace) -> int:
         verdict, agrees = _verdict(checkpoint, device)
         if not (agrees and arguments.quiet):
             output.show(Message(verdict, failure=arguments.verify and not agrees))
-    return CANNOT_SIMULATE if output.failed else 0
+    return output.exit_status
 
 
 def _wait(device: Device, output: Output) -> None:

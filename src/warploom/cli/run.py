@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING
 from warploom.cli.destinations import destinations
 from warploom.cli.options import (
     MAX_COUNT,
-    add_check_options,
+    add_program_options,
     add_simulation_options,
-    findings_from,
     program_command,
     settings_from,
     within,
 )
 from warploom.errors import InputError
-from warploom.support.files import make_folder
+from warploom.support.files import make_folder, refuse_overwriting
 from warploom.support.inputs import names_in
 from warploom.support.processes import die_of
 
 if TYPE_CHECKING:
     from warploom.check.debug.debugger import Debugger
+    from warploom.cli.output import Output
 
 MAX_DEVICES = 16
 
@@ -34,12 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_simulation_options(parser)
     add = parser.add_argument
     add("--devices", type=within(1, MAX_DEVICES), default=1, metavar="N", help="how many GPUs there are (default: 1)")
-    add_check_options(parser)
     add("--time", action="append", default=[], metavar="LAUNCHES", help="time only these: 7, 7-9, NAME or NAME@0")
     add("--sample", type=within(2, MAX_COUNT), metavar="N", help="time one in N launches that repeat; estimate others")
     add("--checkpoint", action="append", default=[], metavar="LAUNCHES", help="save these for `warploom replay`")
-    add("--checkpoint-dir", type=Path, default=Path(), metavar="DIR", help="where to save them (default: here)")
-    add("program", nargs=REMAINDER, metavar="PROGRAM [ARGS...]", help="any command, or a .cu file to compile and run")
+    add_program_options(parser, "any command, or a .cu file to compile and run")
 
 
 def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = None) -> int:
@@ -54,11 +52,11 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
     command = program_command(arguments, "warploom run ./app")
     if (arguments.time or arguments.sample) and (arguments.check or make_debugger or arguments.mode != "timing"):
         raise InputError("--time and --sample choose launches to time, and a functional or checked run times none")
+    if make_debugger:
+        arguments.mode = "functional"
     settings = replace(
         settings_from(arguments),
-        mode="functional" if arguments.check or make_debugger else arguments.mode,
         devices=arguments.devices,
-        check=arguments.check,
         timed=tuple(map(Selector.parse, arguments.time)),
         sample=arguments.sample,
         checkpoints=tuple(map(Selector.parse, arguments.checkpoint)),
@@ -74,14 +72,11 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
         refuse_checkpoint_names(
             settings.checkpoint_folder, [*_named_files(command), *(each.file.path for each in files)]
         )
-    selectors = *settings.timed, *settings.checkpoints
-    with Output(run, files, arguments.quiet, findings_from(arguments), selectors) as output:
+    with Output(arguments, run, files, settings.timed + settings.checkpoints) as output:
         executable = command[0]
         if executable.endswith(".cu"):
-            from warploom.cli.compiler import compile_program
-
             capability = min(gpu.capability, arguments.max_capability or gpu.capability)
-            executable = str(compile_program(Path(executable), capability, output))
+            executable = str(_compile(Path(executable), capability, output))
         status = Launcher(settings, output).run(executable, command, environment)
     if status < 0:
         die_of(-status)
@@ -89,8 +84,23 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
     os._exit(status)  # tearing down the interpreter would take a tenth of a short run
 
 
+def _compile(source: Path, capability: int, output: "Output") -> Path:
+    from warploom.host.nvcc.build import program_build
+    from warploom.host.shim.reports import Progress
+
+    def show_progress() -> None:
+        output.show(Progress(f"compiling {source.name}", None))
+        output.tick()
+
+    with program_build(source, capability, while_waiting=show_progress) as build:
+        refuse_overwriting([each.file for each in output.destinations], build.inputs.files)
+        executable = build.executable()
+    output.show(Progress("", None))
+    return executable
+
+
 def _named_files(command: Sequence[str]) -> Iterator[Path]:
-    """Those that a command may read: its program, and what its arguments name."""
+    """The files that a command may read: its program, and what its arguments name."""
     if "/" not in command[0]:
         yield from (Path(folder, command[0]) for folder in os.get_exec_path())
     yield from map(Path, names_in(command))

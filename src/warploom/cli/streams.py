@@ -31,6 +31,11 @@ class _ResultFile(io.FileIO):
             raise InputError(f"cannot write to standard output: {error.strerror}") from error
 
 
+def say(text: str) -> None:
+    """Tells the user something, on standard error."""
+    print(f"warploom: {text}", file=sys.stderr, flush=True)
+
+
 def protect_standard_streams() -> None:
     """Call it before any file is opened."""
     # A file or socket that took a closed stream's number would get all that is printed, here or in the program.

@@ -19,13 +19,10 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-_UNTRIED = Verdict(None)
-
-
 @dataclass
 class ModuleSurvey:
     images: list[Image]
-    candidates: list[Image]  # those and, with -rdc=true, the unlinked ones
+    candidates: list[Image]  # `images` and, with -rdc=true, the unlinked ones
     code: DeviceCode | None = None
     refusal: str = ""  # why there is no code
     contents: dict[Image, Contents] = field(default_factory=dict)
@@ -37,7 +34,7 @@ class ModuleSurvey:
             return Verdict(False, self.refusal)
         if kernel not in self.kernels:
             return Verdict(False, f"it is not in the {self.code.image}, which is the image that runs")
-        return self.verdicts.get(kernel, _UNTRIED)
+        return self.verdicts.get(kernel, Verdict(None))
 
 
 def survey_images(file: DeviceFile, capability: int, isa: str, max_capability: int | None) -> list[ModuleSurvey]:
@@ -56,9 +53,8 @@ def find_kernels(surveys: list[ModuleSurvey]) -> None:
     for survey in surveys:
         survey.contents = {image: next(found) for image in survey.images}
         fullest = max(survey.images, key=lambda image: (image.kind == "cubin", image.target))
-        survey.kernels = dict(
-            survey.contents.get(survey.code.image if survey.code else fullest, survey.contents[fullest]).kernels
-        )
+        shown = survey.code.image if survey.code and survey.code.image in survey.contents else fullest
+        survey.kernels = dict(survey.contents[shown].kernels)
 
 
 def try_kernels(survey: ModuleSurvey, names: list[str], settings: "Settings") -> None:

@@ -50,9 +50,8 @@ def main(arguments: Namespace) -> int:
             if result.failure or not console.is_terminal:
                 settings = (f"{name}={value}" for name, value in point.settings.items())
                 outcome = f"failed, {result.failure}" if result.failure else "done"
-                console.print(
-                    f"warploom: {' '.join(filter(None, (point.program, point.arguments, *settings)))}: {outcome}"
-                )
+                label = " ".join(filter(None, (*point.labels.values(), *settings)))
+                console.print(f"warploom: {label}: {outcome}")
 
         if waiting:
             run_points(plan, list(waiting.values()), record)
@@ -63,4 +62,4 @@ def main(arguments: Namespace) -> int:
     failures = sum(row["failure"] is not None for row in rows)
     ending = f"; {count_of(failures, 'point')} failed" if failures else ""
     console.print(f"warploom: wrote {', '.join(files)} in {plan.output}{ending}")
-    return int(failures > 0)
+    return 1 if failures else 0

@@ -4,7 +4,7 @@ from warploom.errors import InputError
 from warploom.gpus.description import Gpu
 
 
-def check_rules(gpu: Gpu) -> None:
+def check_constraints(gpu: Gpu) -> None:
     sm, l2, dram = gpu.sm, gpu.l2, gpu.dram
     reserved = gpu.architecture.reserved_shared_bytes
     rules = {

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from warploom.errors import InputError
 from warploom.support.inputs import MAX_SETTINGS_BYTES, read_text
 
+T = TypeVar("T")
 _TOKEN = re.compile(r'#[^\n]*|"[^"]*"|[^\s#]+')
 _OPTION = re.compile(r"-[A-Za-z]")
 _MAX_WAYS = 16
@@ -69,7 +71,7 @@ class _Options:
         return round(float(re.split("[:,]", self.text(name, default))[index]))
 
     def cache(self, name: str) -> _Cache:
-        """From such as `S:32:128:24,L:B:m:L:P`."""
+        """Reads a cache such as `S:32:128:24,L:B:m:L:P`."""
         if self.text(f"gpgpu_cache:{name}") == "none":
             return _Cache(0, 1, [])
         geometry, policies = self.text(f"gpgpu_cache:{name}").split(",")[:2]
@@ -78,14 +80,14 @@ class _Options:
 
     def policy(self, cache: str, index: int) -> str:
         policies = self.cache(cache).policies
-        return str(_known(policies, index < len(policies))[index])
+        return _known(policies, index < len(policies))[index]
 
     def either(self, name: str, older_name: str) -> int:
         return self.number(name if name in self.values else older_name)
 
     def dram_timing(self, name: str) -> int:
         found = re.search(rf"\b{name}=(\d+)", self.text("gpgpu_dram_timing_opt"))
-        return int(_known(found and found[1]))
+        return int(_known(found)[1])
 
     @property
     def slices(self) -> int:
@@ -98,17 +100,16 @@ class _Options:
 _Mapping: TypeAlias = Callable[[_Options], Any]
 
 
-def _known(value: Any, holds: bool = True) -> Any:
+def _known(value: T | None, holds: bool = True) -> T:
     if value is None or not holds:
         raise _NoCounterpart
     return value
 
 
 def _capability(options: _Options) -> int:
-    capability = 10 * options.number("gpgpu_compute_capability_major") + options.number(
-        "gpgpu_compute_capability_minor"
-    )
-    return int(_known(capability, capability >= _OLDEST_CAPABILITY))
+    major, minor = (options.number(f"gpgpu_compute_capability_{part}") for part in ("major", "minor"))
+    capability = 10 * major + minor
+    return _known(capability, capability >= _OLDEST_CAPABILITY)
 
 
 def _shared_kib(options: _Options) -> int:
@@ -130,7 +131,7 @@ def _carveouts(options: _Options) -> tuple[int, ...]:
 
 def _cache(level: str, name: str) -> dict[str, _Mapping]:
     def indexing(options: _Options) -> str:
-        """More ways than there can be here become more sets, and only a hash spreads lines over those as well."""
+        """Ways past our limit become extra sets. Only a hash spreads lines over those as evenly as the ways did."""
         return "modulo" if options.policy(name, 4) == "L" and options.cache(name).ways <= _MAX_WAYS else "hashed"
 
     return {
@@ -216,11 +217,9 @@ def import_config(path: Path) -> Imported:
         mapped = set(options.asked)
         for key, mapping in _MAPPINGS.items():
             options.asked.clear()
-            try:
+            with suppress(_NoCounterpart):
                 settings[key] = mapping(options)
                 mapped.update(options.asked)
-            except _NoCounterpart:
-                continue
     except (ValueError, LookupError, ArithmeticError):
         name = options.asked[-1]
         raise InputError(f"{path}: -{name} cannot be {options.values.get(name, 'left out')!r}") from None

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeAlias, get_origin
 
 from warploom.errors import InputError
-from warploom.gpus.constraints import check_rules
+from warploom.gpus.constraints import check_constraints
 from warploom.gpus.description import Gpu
-from warploom.support.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, parse_toml, read_bytes, read_toml
+from warploom.support.inputs import MAX_DEPTH, MAX_SETTINGS_BYTES, excerpt, parse_toml, read_bytes, read_toml
 
 Settings: TypeAlias = dict[str, Any]  # by dotted key
 
@@ -37,14 +37,14 @@ def load_gpu(name_or_path: str | Path = "h100", overrides: Sequence[str] = ()) -
             if key == "extends":
                 raise InputError(f"{origin}: extends is for files; choose the GPU with --gpu")
             if key not in kinds:
-                raise InputError(f"{origin}: there is no setting {key}{nearest(key, [*kinds, 'extends'])}")
+                raise InputError(f"{origin}: there is no setting {excerpt(key)}{nearest(key, [*kinds, 'extends'])}")
             limits = declared[key].metadata if key in declared else _answer_limits(key, answers[key])
             value = _checked(origin, key, value, kinds[key], limits)
             if "validated" not in layer and key not in SAME_MACHINE and value != settings.get(key):
                 settings["validated"] = False
             settings[key] = value
     gpu: Gpu = _build(Gpu, settings)
-    check_rules(gpu)
+    check_constraints(gpu)
     return gpu
 
 
@@ -57,6 +57,10 @@ def nearest_in_capability(capability: int) -> str:
 def description_files(name_or_path: str) -> list[Path]:
     """Each file in a description's chain of `extends`, oldest first."""
     return [Path(origin) for origin, _ in _layers(_locate(name_or_path, Path()))]
+
+
+def policy_files(description: Settings) -> list[Path]:
+    return [Path(value) for _, value in flatten(description) if str(value).endswith(".py")]
 
 
 def gpgpusim_config_of(name_or_path: str) -> Path | None:
@@ -79,7 +83,7 @@ def _locate(name: str, folder: Path) -> Path:
         return DESCRIPTIONS / f"{name.lower()}.toml"
     if os.path.isfile(folder / name):  # unlike Path's, this takes a name of any length
         return (folder / name).resolve()
-    raise InputError(f"{name} is neither a file nor a built-in GPU ({', '.join(gpu_names())})")
+    raise InputError(f"{excerpt(name)} is neither a file nor a built-in GPU ({', '.join(gpu_names())})")
 
 
 def _layers(path: Path, descendants: tuple[Path, ...] = ()) -> Iterator[tuple[str, Settings]]:
@@ -115,15 +119,16 @@ def flatten(table: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _override(assignment: str) -> tuple[str, Settings]:
     key, equals, text = (part.strip() for part in assignment.partition("="))
+    origin = f"--set {excerpt(assignment)}"
     if not equals:
-        raise InputError(f"--set {assignment}: write KEY=VALUE, such as sm.count=66")
+        raise InputError(f"{origin}: write KEY=VALUE, such as sm.count=66")
     try:
         value = parse_toml(f"value = {text.lower()}")["value"]
     except ValueError:
         value = text  # a bare word
     if isinstance(value, str):
         value = text.strip("\"'")
-    return f"--set {assignment}", dict(flatten({key: value}))
+    return origin, dict(flatten({key: value}))
 
 
 def _kind(item: Field[Any]) -> Any:
@@ -143,10 +148,8 @@ def _answer_limits(key: str, usual: Any) -> Mapping[str, Any]:
     if key.lower().endswith("warpsize"):
         return {"choices": (usual,)}
     numbers = usual if type(usual) is tuple else (usual,)
-    return {
-        "range": (min(0, *numbers), 1 << 39 if key.startswith("limits.") else (1 << 31) - 1),
-        "length": len(numbers),
-    }
+    highest = 1 << 39 if key.startswith("limits.") else (1 << 31) - 1
+    return {"range": (min(0, *numbers), highest), "length": len(numbers)}
 
 
 def _checked(origin: str, key: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
@@ -165,11 +168,13 @@ def _checked(origin: str, key: str, value: Any, kind: Any, limits: Mapping[str, 
             read_bytes(path, MAX_SETTINGS_BYTES)  # a policy that cannot be read is refused before the program starts
             return str(path.resolve())
         rule = "a file that exists"
-    elif "choices" in limits and value not in limits["choices"]:
-        rule = "one of " + ", ".join(map(str, limits["choices"])) + ", or a .py file" * ("or_file" in limits)
+    elif "choices" in limits:
+        if (choice := value.lower() if kind is str else value) in limits["choices"]:
+            return choice
+        rule = "one of " + ", ".join(map(str, limits["choices"])) + (", or a .py file" if "or_file" in limits else "")
     else:
         return value
-    raise InputError(f"{origin}: {key} must be {rule}, not {value!r}")
+    raise InputError(f"{origin}: {key} must be {rule}, not {excerpt(repr(value))}")
 
 
 def _build(section: Any, settings: Settings, prefix: str = "") -> Any:
@@ -181,7 +186,6 @@ def _build(section: Any, settings: Settings, prefix: str = "") -> Any:
         elif _kind(item) in KIND_NAMES:
             values[item.name] = settings[key]
         else:
-            values[item.name] = {
-                name.removeprefix(f"{key}."): value for name, value in settings.items() if name.startswith(f"{key}.")
-            }
+            inside = (name for name in settings if name.startswith(f"{key}."))
+            values[item.name] = {name.removeprefix(f"{key}."): settings[name] for name in inside}
     return section(**values)

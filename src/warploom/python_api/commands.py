@@ -47,10 +47,8 @@ def replay(checkpoint: str | os.PathLike[str], *, settings: Overrides | None = N
 
 
 def assignments(settings: Overrides | None) -> list[str]:
-    """As --set takes them."""
-    return [
-        f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in (settings or {}).items()
-    ]
+    """The settings as --set takes them."""
+    return [f"{key}={value}" for key, value in (settings or {}).items()]
 
 
 def _flags(name: str, value: Option) -> list[str]:

@@ -61,7 +61,8 @@ class TextModule(Module):
 
 class _TextKernel(Kernel):
     def _attribute(self, attribute: Attribute) -> list[memoryview]:
-        return [memoryview(b"")] * (LAUNCH_DIRECTIVES.get(attribute) in self.module.link(self.name)[0].directives)
+        is_given = LAUNCH_DIRECTIVES.get(attribute) in self.module.link(self.name)[0].directives
+        return [memoryview(b"")] if is_given else []
 
     def _dimensions(self, attribute: Attribute) -> program.Dim3 | None:
         sizes = self.module.link(self.name)[0].directives.get(LAUNCH_DIRECTIVES[attribute])

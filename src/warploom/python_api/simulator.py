@@ -113,8 +113,8 @@ class Simulator:
         if len(arguments) != len(kernel.types):
             raise InputError(f"{name} takes {len(kernel.types)} arguments, not {len(arguments)}")
         arrays = [each for each in arguments if isinstance(each, np.ndarray)]
-        with self._launching, ExitStack() as borrowed:
-            addresses, values = self._lend(arrays, borrowed), []
+        with self._launching, ExitStack() as cleanup:
+            addresses, values = self._copy_to_device(arrays, cleanup), []
             for number, (value, parameter) in enumerate(zip(arguments, kernel.types, strict=True), 1):
                 place = f"parameter {number} of {name}"
                 if isinstance(value, np.ndarray | DeviceArray):
@@ -132,18 +132,18 @@ class Simulator:
             device.synchronize()
             for array in arrays:
                 if array.flags.writeable:
-                    array[...] = self._mirror(array, addresses[id(array)])
+                    array[...] = self._device_view(array, addresses[id(array)])
             return next(record for record in reversed(device.records) if not record.depth)
 
     @property
     def statistics(self) -> Statistics:
-        """Of all launches so far. It waits for any that were queued on `device`."""
+        """The statistics of all launches so far. It waits for any that were queued on `device`."""
         device = self.device
         device.wait()
         launches, profiles = [each._asdict() for each in device.records], device.observer.profiles.as_data()
         return Statistics(asdict(device.gpu), device.settings.mode, True, profiles=profiles, kernels=launches)
 
-    def _lend(self, arrays: list[NDArray[Any]], borrowed: ExitStack) -> dict[int, int]:
+    def _copy_to_device(self, arrays: list[NDArray[Any]], cleanup: ExitStack) -> dict[int, int]:
         """Each array's device address, by its id. Arrays that overlap in the host overlap in the device too."""
         if not all(each.flags.c_contiguous and not each.dtype.hasobject for each in arrays):
             raise InputError("a kernel takes contiguous arrays of plain data, in C order: use np.ascontiguousarray")
@@ -156,11 +156,11 @@ class Simulator:
         for group in sorted(groups, key=lambda group: min(order.index(id(each)) for each in group)):
             start = byte_bounds(group[0])[0]
             base = self.device.allocate(max(byte_bounds(each)[1] for each in group) - start)
-            borrowed.callback(self.device.space.free, self.device.space.holding(base, 0))
+            cleanup.callback(self.device.space.free, self.device.space.holding(base, 0))
             for array in group:
                 addresses[id(array)] = address = base + byte_bounds(array)[0] - start
-                self._mirror(array, address)[...] = array
+                self._device_view(array, address)[...] = array
         return addresses
 
-    def _mirror(self, array: NDArray[Any], address: int) -> NDArray[Any]:
+    def _device_view(self, array: NDArray[Any], address: int) -> NDArray[Any]:
         return np.ndarray(array.shape, array.dtype, self.device.space.memory.view(address, array.nbytes))

@@ -35,7 +35,11 @@ def dram_bytes(sums: Totals) -> float:
 
 
 def stalls(sums: Totals) -> dict[str, float]:
-    return {name[6:-7]: cycles for name, cycles in sums.items() if name.startswith("stall_")}
+    return {
+        name.removeprefix("stall_").removesuffix("_cycles"): cycles
+        for name, cycles in sums.items()
+        if name.startswith("stall_")
+    }
 
 
 def _running_cycles(gpu: dict[str, Any], sums: Totals) -> float:

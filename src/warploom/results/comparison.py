@@ -10,6 +10,8 @@ from warploom.results.summary import Summary
 from warploom.results.table import aligned
 from warploom.results.totals import Totals
 
+_HEADINGS = "kernel", "metric", "before", "after", "change"
+
 
 def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 or value % 1 == 0 else f"{value:.3f}"
@@ -22,13 +24,7 @@ def _rows(label: str, before: Totals, after: Totals, threshold: float) -> Iterat
         notable = old != new and (change is None or abs(change) >= threshold) and name != "host_seconds"
         if notable or name == "cycles":
             percent = "" if change is None else f"{change:+.1%}"
-            yield {
-                "kernel": label,
-                "metric": printable(name),
-                "before": _number(old),
-                "after": _number(new),
-                "change": percent,
-            }
+            yield dict(zip(_HEADINGS, (label, printable(name), _number(old), _number(new), percent), strict=True))
             label = ""
 
 

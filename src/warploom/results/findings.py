@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePath
+from os.path import basename
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from warploom.errors import InputError
@@ -29,7 +30,6 @@ KINDS = (
     "deadlock",
     "fault",
 )
-LINEINFO_HINT = "(build with -lineinfo to see the source line)"
 
 
 class Side(NamedTuple):
@@ -59,7 +59,8 @@ class Finding(NamedTuple):
     def key(self) -> object:
         """Findings with one key are repeats: at one source line, or pair of them, a kernel has one of each kind."""
         is_vague = self.severity == "warning" and any(side.file is None for side in self.sides)
-        sides = self.sides[:1] if self.kind in ("uninitialised", "warp-mask") else self.sides  # it may show at many
+        # An undefined value may be used at many places, so only its origin counts.
+        sides = self.sides[:1] if self.kind in ("uninitialised", "warp-mask") else self.sides
         places = frozenset(side.function if is_vague else side.place for side in sides)
         return self.kind, self.severity, self.kernel, places or self.message
 
@@ -73,7 +74,7 @@ class Finding(NamedTuple):
             if side.file is None:
                 lines.append(f"    {side.instruction}")
         if any(side.file is None for side in self.sides):
-            lines.append(f"  {LINEINFO_HINT}")
+            lines.append("  (if this code is yours, build it with -lineinfo to see the source line)")
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
@@ -102,9 +103,7 @@ class Suppression(NamedTuple):
 
     def matches(self, finding: Finding) -> bool:
         functions = [finding.kernel or "", *(side.function for side in finding.sides)]
-        files = [
-            (file, side.line) for side in finding.sides if side.file for file in (side.file, PurePath(side.file).name)
-        ]
+        files = [(name, each.line) for each in finding.sides if each.file for name in (each.file, basename(each.file))]
         pattern = self.where.replace("[", "[[]")
         return fnmatchcase(finding.kind, self.kind) and (
             any(is_called(function, pattern) for function in functions)
@@ -114,9 +113,8 @@ class Suppression(NamedTuple):
 
 def read_suppressions(path: Path) -> list[Suppression]:
     """One on each line. A `#` at the start of a line, or after a space, begins a comment."""
-    lines = read_text(path, MAX_SETTINGS_BYTES).splitlines()
     suppressions = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_text(path, MAX_SETTINGS_BYTES).splitlines(), 1):
         try:
             if text := re.sub(r"(^|\s)#.*", "", line).strip():
                 suppressions.append(Suppression.parse(text))
@@ -126,7 +124,7 @@ def read_suppressions(path: Path) -> list[Suppression]:
 
 
 class Findings:
-    """Those of a whole run, with repeats folded."""
+    """The findings of a whole run, with repeats folded."""
 
     def __init__(self, suppressions: Sequence[Suppression] = ()) -> None:
         self.suppressed = 0
@@ -141,17 +139,16 @@ class Findings:
         return sum(finding.severity == severity for finding in self.all)
 
     def add(self, finding: Finding) -> bool:
-        """Returns whether it is news."""
+        """Returns whether to show the finding: it is neither suppressed nor a repeat."""
         if any(each.matches(finding) for each in self._suppressions):
             self.suppressed += finding.occurrences
             return False
-        first = self._by_key.get(finding.key)
-        self._by_key[finding.key] = (
-            first._replace(occurrences=first.occurrences + finding.occurrences) if first else finding
-        )
+        if first := self._by_key.get(key := finding.key):
+            finding = first._replace(occurrences=first.occurrences + finding.occurrences)
+        self._by_key[key] = finding
         return first is None
 
     def summary(self) -> str:
         counts = [(self.count(severity), severity) for severity in ("error", "warning")]
-        text = " and ".join(f"{count or 'no'} {noun}{'s' * (count != 1)}" for count, noun in counts)
+        text = " and ".join(f"{count or 'no'} {noun}{'' if count == 1 else 's'}" for count, noun in counts)
         return f"the check found {text}" + (f" ({self.suppressed:,} suppressed)" if self.suppressed else "")

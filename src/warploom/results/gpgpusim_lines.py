@@ -12,7 +12,7 @@ _SECTOR_BYTES = 32
 
 
 class GpgpusimWriter:
-    """As there, a name with `tot`, and each cache and DRAM count, covers all the launches so far."""
+    """As in GPGPU-Sim, a name with `tot`, and each cache and DRAM count, covers all the launches so far."""
 
     def __init__(self, gpu: dict[str, Any]) -> None:
         self._clock_mhz = gpu["sm"]["clock_mhz"]
@@ -24,7 +24,7 @@ class GpgpusimWriter:
     def around(self, run: Statistics) -> tuple[str, str]:
         """The scripts take the last line to mean that the run succeeded."""
         heading = f"warploom, in GPGPU-Sim's words [build warploom] {run.gpu_caveat()}".rstrip()
-        return f"{heading}\n", "GPGPU-Sim: *** exit detected ***\n" * run.complete
+        return f"{heading}\n", "GPGPU-Sim: *** exit detected ***\n" if run.complete else ""
 
     def _lines(self, launch: Launch) -> Iterator[str]:
         own, so_far = Counter(flattened(launch)), self._so_far

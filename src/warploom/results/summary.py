@@ -63,7 +63,7 @@ class Summary:
                 f" on the timed ones, the method was off by {self._cycles_in_error / self._estimated_cycles:.1%}."
             )
         if calls := sorted(self._stand_ins):
-            named = ", ".join(calls[:MAX_CALLS]) + " and others" * (len(calls) > MAX_CALLS)
+            named = ", ".join(calls[:MAX_CALLS]) + (" and others" if len(calls) > MAX_CALLS else "")
             said.append(
                 f"The stand_in kernels are warploom's, not NVIDIA's, and so are their figures; they serve {named}."
             )

@@ -20,8 +20,8 @@ _COLUMNS = {
 def table_text(summary: Summary) -> str:
     ranked = list(summary.ranked().items())
     table = aligned([_row(*each) for each in ranked[:MAX_ROWS]], left=("kernel",))
-    left_out = len(ranked) - MAX_ROWS
-    table += (left_out > 0) * f"\nand {left_out} more kernels; --stats lists every launch"
+    if len(ranked) > MAX_ROWS:
+        table += f"\nand {len(ranked) - MAX_ROWS} more kernels; --stats lists every launch"
     return "\n".join(filter(None, (table, summary.caveat())))
 
 
@@ -41,9 +41,6 @@ def aligned(rows: Sequence[dict[str, str]], left: Collection[str]) -> str:
     """Columns under their keys. All but those in `left` are set to the right."""
     headings = {heading: heading for row in rows for heading in row}
     widths = {heading: max(len(row.get(heading, "-")) for row in (headings, *rows)) for heading in headings}
-    return "\n".join(
-        "  ".join(
-            f"{row.get(heading, '-'):{'<' if heading in left else '>'}{width}}" for heading, width in widths.items()
-        )
-        for row in (headings, *rows)
-    )
+    styles = {heading: f"{'<' if heading in left else '>'}{width}" for heading, width in widths.items()}
+    cells = ([format(row.get(heading, "-"), style) for heading, style in styles.items()] for row in (headings, *rows))
+    return "\n".join(map("  ".join, cells))

@@ -17,12 +17,8 @@ def activity_rates(launch: Launch) -> Iterator[tuple[int, int, list[float]]]:
     """Each sampled stretch of a launch: its first cycle, its end, and its rate in each of `ACTIVITY_SERIES`."""
     previous = [0] * (1 + len(ACTIVITY_SERIES))
     for sample in launch.get("activity") or ():
-        length = sample[0] - previous[0]
-        yield (
-            previous[0],
-            sample[0],
-            [(now - then) / length for now, then in zip(sample[1:], previous[1:], strict=True)],
-        )
+        length, *amounts = (now - then for now, then in zip(sample, previous, strict=True))
+        yield previous[0], sample[0], [amount / length for amount in amounts]
         previous = sample
 
 
@@ -64,20 +60,13 @@ class TraceWriter:
         process, device, stream = launch["process"], launch["device"], launch["stream"]
         if not (pid := self._pids.get((process, device))):
             pid = self._pids[process, device] = len(self._pids) + 1
-            yield {
-                "ph": "M",
-                "name": "process_name",
-                "pid": pid,
-                "args": {"name": f"GPU {device} of process {process}"},
-            }
+            owner = f"GPU {device} of process {process}"
+            yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": owner}}
         # Perfetto keeps whole nanoseconds. Rounding the end, and not the duration, lets a slice meet the next exactly.
         end_ns = round(launch["start_ns"] + launch["duration_ns"])
         branch, start_ns = self._free_branch(pid, stream, round(launch["start_ns"]), end_ns)
-        name, start, duration = (
-            demangle(launch["name"]),
-            _microseconds(start_ns),
-            _microseconds(max(end_ns - start_ns, 0)),
-        )
+        name = demangle(launch["name"])
+        start, duration = _microseconds(start_ns), _microseconds(max(end_ns - start_ns, 0))
         track = f"stream {stream}, branch {branch}" if branch else f"stream {stream}"
         if not (tid := self._tids.get((pid, track))):
             tid = self._tids[pid, track] = _FIRST_TID + len(self._tids)

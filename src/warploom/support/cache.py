@@ -116,7 +116,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _keep(path: Path) -> bool:
-    """Whether the entry is whole. If so, no run removes it from now on."""
+    """Protects an entry from removal while this process lives. Returns whether the entry is whole."""
     with suppress(OSError):
         _mark_in_use(path, path)
     return _read(path) is not None

@@ -90,6 +90,13 @@ class OutputFile:
         return None if _is_writable(self.path) else "it is read-only"
 
 
+def output_path(text: str) -> Path:
+    """The path in an option that names a file to write. `Path` alone would turn the folder `new/` into a file `new`."""
+    if os.path.basename(text) in ("", "."):
+        raise InputError(f"cannot write to {text or '.'}: it is a folder")
+    return Path(text)
+
+
 def write_file(path: Path, content: bytes) -> None:
     OutputFile(path).write(content)
 

@@ -17,9 +17,15 @@ MAX_DATA_BYTES = 1 << 30  # for what tools write: PTX, statistics and lists of t
 MAX_DEPTH = 32
 SOURCE_SUFFIXES = ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".ptx", ".ptxplus", ".py", ".sh"
 _PIECE_BYTES = 1 << 20
+_QUOTED_CHARACTERS = 300
 _WAIT_FOR_WRITER_SECONDS = 2
 # tomllib's time and memory grow with the square of a dotted key's length, so a long one must not reach it.
 _LONG_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+
+
+def excerpt(text: str) -> str:
+    """As much of a user's text as a message should quote."""
+    return text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]}..."
 
 
 def names_in(arguments: Iterable[str]) -> set[str]:
@@ -113,6 +119,8 @@ def parse_toml(text: str) -> dict[str, Any]:
 
     if any(line.count(".") >= MAX_DEPTH and re.search(_LONG_KEY, line) for line in text.split("\n")):
         raise _too_deep()
+    if re.search(r"\b0[xob]\w{3000}", text):  # Python could not print it in decimal, even in a message
+        raise ValueError("a number has too many digits")
     table: dict[str, Any] = _parse_shallow(tomllib.loads, text)
     return table
 

@@ -7,4 +7,4 @@ def round_up(value: int, multiple: int) -> int:
 
 def count_of(count: int, noun: str) -> str:
     """`1 byte`, `4,000 bytes`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

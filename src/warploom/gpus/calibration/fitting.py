@@ -24,7 +24,7 @@ _CLOSE_ENOUGH = 0.003
 _NOISE = 0.01  # of the card's figures: a new value must beat the present one by more
 
 
-class Found(NamedTuple):
+class Fit(NamedTuple):
     rule: Rule
     value: Value
     error: float  # of the rule's figures with that value, as a mean share of the card's
@@ -60,16 +60,15 @@ def solve(
         return start, figures[start]
     step = max(1, start // 8) if isinstance(start, int) else start / 10 + 0.01
     before, value = start, allowed(start + step if start + step <= limits[1] else start - step)
-    while (
-        len(figures) < _MOST_TRIALS and value not in figures and abs(figures[before] - target) > _CLOSE_ENOUGH * target
-    ):
+    tolerance = _CLOSE_ENOUGH * target
+    while len(figures) < _MOST_TRIALS and value not in figures and abs(figures[before] - target) > tolerance:
         figures[value] = simulate(value)
         slope = (figures[value] - figures[before]) / (value - before)
         # Where the setting makes no difference yet, something else is the limit: look further out.
         guess = value + (target - figures[value]) / slope if slope else value * (2 if target > figures[value] else 0.5)
         before, value = value, allowed(guess)
     # A setting that hardly matters to its figure stays where it is, and does not run off to explain noise.
-    return min(figures.items(), key=lambda item: abs(item[1] - target) + _NOISE * target * (item[0] != start))
+    return min(figures.items(), key=lambda item: abs(item[1] - target) + (0 if item[0] == start else _NOISE * target))
 
 
 def _error(simulated: Sequence[float], measured: Sequence[float]) -> float:
@@ -82,7 +81,7 @@ class Fitter:
     recording: Recording
     simulate: Callable[[Rule, Sequence[str]], Recording]  # a rule's microbenchmarks, with overrides; on many threads
 
-    def fit(self, stages: Sequence[Sequence[Rule]], overrides: Sequence[str]) -> Iterator[Found]:
+    def fit(self, stages: Sequence[Sequence[Rule]], overrides: Sequence[str]) -> Iterator[Fit]:
         for stage in filter(None, stages):
             with ThreadPoolExecutor(len(stage)) as pool:
                 results = [each for found in pool.map(partial(self._find, overrides), stage) for each in found]
@@ -92,23 +91,23 @@ class Fitter:
     def _figures(self, rule: Rule, overrides: Sequence[str]) -> list[float]:
         return figures_of(rule, self.simulate(rule, overrides))
 
-    def _find(self, overrides: Sequence[str], rule: Rule) -> list[Found]:
+    def _find(self, overrides: Sequence[str], rule: Rule) -> list[Fit]:
         measured = figures_of(rule, self.recording)
         if rule.direct:
-            return [Found(rule, round(measured[0]), _error([round(measured[0])], measured))]
+            return [Fit(rule, round(measured[0]), _error([round(measured[0])], measured))]
         present = attrgetter(rule.setting)(load_gpu(self.description, overrides))
         if rule.choices:
             choices = [each for each in dict.fromkeys((present, *rule.choices)) if self._allows(overrides, rule, each)]
             with ThreadPoolExecutor(len(choices)) as pool:
                 trials = list(pool.map(partial(self._try, overrides, rule), choices))
-            return min(trials, key=lambda trial: trial[0].error + _NOISE * (trial[0].value != present))
+            return min(trials, key=lambda trial: trial[0].error + (0 if trial[0].value == present else _NOISE))
         value, simulated = solve(
             lambda trial: sum(self._figures(rule, [*overrides, f"{rule.setting}={trial}"])),
             sum(measured),
             present,
             dict(declared_settings())[rule.setting].metadata["range"],
         )
-        return [Found(rule, value, _error([simulated], [sum(measured)]))]
+        return [Fit(rule, value, _error([simulated], [sum(measured)]))]
 
     def _allows(self, overrides: Sequence[str], rule: Rule, choice: Value) -> bool:
         try:
@@ -117,8 +116,8 @@ class Fitter:
             return False
         return True
 
-    def _try(self, overrides: Sequence[str], rule: Rule, choice: Value) -> list[Found]:
+    def _try(self, overrides: Sequence[str], rule: Rule, choice: Value) -> list[Fit]:
         overrides = [*overrides, f"{rule.setting}={choice}"]
         refitted = self._find(overrides, rule.refit) if rule.refit else []
         simulated = self._figures(rule, [*overrides, *(found.override for found in refitted)])
-        return [Found(rule, choice, _error(simulated, figures_of(rule, self.recording))), *refitted]
+        return [Fit(rule, choice, _error(simulated, figures_of(rule, self.recording))), *refitted]

@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,15 +31,13 @@ _AS_UNDER_THE_PROFILER = "memory.flush_between_kernels=true", "launch.one_at_a_t
 
 class Measurement(NamedTuple):
     output: str
-    launches: list[Mapping[str, Any]]
+    launches: list[dict[str, Any]]
 
 
 def output_of(command: Sequence[str | Path]) -> str:
-    done = run_tool(command)
-    if done.returncode:
-        raise WarploomError(
-            f"`{' '.join(map(str, command))}` ended with status {done.returncode}: {done.stderr.strip()}"
-        )
+    if (done := run_tool(command)).returncode:
+        line = " ".join(map(str, command))
+        raise WarploomError(f"`{line}` ended with status {done.returncode}: {done.stderr.strip()}")
     return done.stdout
 
 
@@ -59,9 +57,8 @@ def on_hardware(command: Sequence[str | Path], counters: Sequence[str]) -> Measu
         except WarploomError as error:
             raise WarploomError(f"{error}\n{''.join(line for line in log if line.startswith('==ERROR'))}") from None
         rows = list(csv.DictReader(line for line in log if line.startswith('"')))[1:]  # the first holds units
-    return Measurement(
-        output, [{name: float(row[metrics[name]].replace(",", "")) for name in counters} for row in rows]
-    )
+    launches = [{name: float(row[metric].replace(",", "")) for name, metric in metrics.items()} for row in rows]
+    return Measurement(output, launches)
 
 
 def on_simulator(
@@ -72,6 +69,5 @@ def on_simulator(
         stats = Path(folder, "stats.json")
         warploom = [sys.executable, "-m", "warploom", "run", "--quiet", f"--gpu={gpu}", f"--stats={stats}"]
         output = output_of([*warploom, *settings, *options, "--", *command])
-        return Measurement(
-            output, [kernel | kernel.get("metrics", {}) for kernel in json.loads(stats.read_text())["kernels"]]
-        )
+        launches = json.loads(stats.read_text())["kernels"]
+    return Measurement(output, [launch | launch.get("metrics", {}) for launch in launches])

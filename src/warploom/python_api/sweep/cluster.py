@@ -17,10 +17,8 @@ _CONNECT_SECONDS = 20
 @contextmanager
 def connected(settings: dict[str, Any]) -> Iterator[Any]:
     """Whoever can reach a scheduler can run code on it. So a local one has no port, and Slurm's uses TLS."""
-    with ExitStack() as stack:
-        stack.enter_context(
-            dask.config.set({f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")})
-        )
+    no_web_pages: dict[str, Any] = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
+    with dask.config.set(no_web_pages), ExitStack() as stack:
         if "scheduler" in settings:
             place = settings["scheduler"]
         elif "slurm" in settings:

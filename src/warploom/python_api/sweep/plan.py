@@ -14,18 +14,12 @@ from typing import Any, NamedTuple
 
 from warploom.errors import InputError
 from warploom.gpus import gpu_names, load_gpu
-from warploom.gpus.loader import flatten, gpgpusim_config_of, nearest
+from warploom.gpus.loader import flatten, gpgpusim_config_of, nearest, policy_files
 from warploom.host.nvcc.build import program_build
+from warploom.python_api.sweep import provenance
 from warploom.python_api.sweep.point import Point
-from warploom.python_api.sweep.provenance import (
-    content_key,
-    environment_key,
-    input_files,
-    is_installed,
-    simulator_identity,
-)
 from warploom.support.cache import digest
-from warploom.support.inputs import read_toml
+from warploom.support.inputs import excerpt, read_toml
 from warploom.support.toolchain import tool_path
 
 MAX_POINTS = 100_000
@@ -63,7 +57,7 @@ class _Machine(NamedTuple):
 
 def _typed(value: Any, kind: Any, name: str, expected: str) -> Any:
     if not isinstance(value, kind) or isinstance(value, bool):
-        raise InputError(f"{name} must be {expected}, not {value!r}")
+        raise InputError(f"{name} must be {expected}, not {excerpt(repr(value))}")
     return value
 
 
@@ -101,12 +95,10 @@ def _program(entry: Any, folder: Path) -> _Program:
 
 def _matching(pattern: Any, folder: Path) -> list[Path]:
     """The files that a pattern matches, and those in the folders that it does."""
-    matches = [
-        folder / name for name in glob(_typed(pattern, str, "an input", "text"), root_dir=folder, recursive=True)
-    ]
-    if not matches:
+    names = glob(_typed(pattern, str, "an input", "text"), root_dir=folder, recursive=True)
+    if not names:
         raise InputError(f"the input {pattern} matches nothing in {folder}")
-    return [each for match in matches for each in (match, *match.rglob("*")) if each.is_file()]
+    return [each for match in map(folder.joinpath, names) for each in (match, *match.rglob("*")) if each.is_file()]
 
 
 def _cluster(value: Any) -> dict[str, Any]:
@@ -125,8 +117,8 @@ def _code_of(program: Path, capability: int, folder: Path) -> tuple[str, list[Pa
     if program.suffix == ".cu":
         # If it does not compile, its points fail and say why, and the others go on.
         with suppress(InputError), program_build(program, capability, folder) as build:
-            return build.inputs.key, [path for path in build.inputs.files if not is_installed(path, folder)]
-    return content_key(program), [program]
+            return build.inputs.key, [path for path in build.inputs.files if not provenance.is_installed(path, folder)]
+    return provenance.content_key(program), [program]
 
 
 def _machines(axes: dict[str, list[Any]], folder: Path) -> Iterator[_Machine]:
@@ -138,13 +130,11 @@ def _machines(axes: dict[str, list[Any]], folder: Path) -> Iterator[_Machine]:
         assigned = {key: value for key, value in (settings | located).items() if key != GPU_AXIS}
         overrides = [f"{key}={json.dumps(value, default=str)}" for key, value in assigned.items()]
         description = asdict(gpu := load_gpu(start, overrides))
-        policies = [Path(value) for _, value in flatten(description) if str(value).endswith(".py")]
         # A gpgpusim.config also has options that are not settings of the GPU.
-        files = [*policies, *filter(None, [gpgpusim_config_of(start)])]
-        key = digest(json.dumps(description), *map(content_key, files))
-        yield _Machine(
-            settings, key, gpu.capability, files, [f"--gpu={start}", *(f"--set={each}" for each in overrides)]
-        )
+        files = [*policy_files(description), *filter(None, [gpgpusim_config_of(start)])]
+        key = digest(json.dumps(description), *map(provenance.content_key, files))
+        flags = [f"--gpu={start}", *(f"--set={each}" for each in overrides)]
+        yield _Machine(settings, key, gpu.capability, files, flags)
 
 
 def _points(
@@ -155,21 +145,18 @@ def _points(
         raise InputError(f"it has {count:,} points, and the limit is {MAX_POINTS:,}")
     machines, points = list(_machines(axes, folder)), []
     # NVIDIA's tools count too, since they assemble PTX and disassemble machine code.
-    tools = [content_key(tool_path(name)) for name in ("ptxas", "nvdisasm")]
+    tools = [provenance.content_key(tool_path(name)) for name in ("ptxas", "nvdisasm")]
     for program in programs:
         codes = {each: _code_of(program.path, each, folder) for each in {machine.capability for machine in machines}}
         for words in program.argument_lists:
-            environment = environment_key(
-                input_files((each for _, code in codes.values() for each in code), words, folder)
-            )
+            code_files = (each for _, code in codes.values() for each in code)
+            environment = provenance.environment_key(provenance.input_files(code_files, words, folder))
             for machine in machines:
                 code_key, code = codes[machine.capability]
                 key = digest(*simulator.values(), *tools, code_key, environment, machine.key, *options, *words)
                 command = [*options, *machine.flags, "--", str(program.path), *words]
                 files = (*code, *machine.files, *program.inputs)
-                points.append(
-                    Point(key, program.name, shlex.join(words), machine.settings, command, files, tuple(words))
-                )
+                points.append(Point(key, program.name, machine.settings, command, files, tuple(words)))
     return points
 
 
@@ -186,7 +173,7 @@ def read_plan(path: Path) -> SweepPlan:
         settings = dict(flatten(_typed(content.get("settings", {}), dict, "[settings]", "a table")))
         axes = {key: _values(value, key) for key, value in {GPU_AXIS: content.get("gpu", "h100"), **settings}.items()}
         programs = [_program(entry, folder) for entry in _values(content.get("programs", []), "programs")]
-        timeout, simulator = content.get("timeout_seconds"), simulator_identity()
+        timeout, simulator = content.get("timeout_seconds"), provenance.simulator_identity()
         return SweepPlan(
             folder,
             folder / _typed(content.get("output", f"{path.stem}-results"), str, "output", "a folder's name"),

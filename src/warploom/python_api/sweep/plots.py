@@ -22,9 +22,8 @@ def plots(axes: dict[str, list[Any]], rows: list[Row]) -> Iterator[tuple[str, by
 
 
 def _bars(name: str, values: list[Any], series: dict[str, dict[int, int]]) -> bytes:
-    figure = Figure(
-        figsize=(min(max(6.4, 2.5 + 0.35 * len(series) * (len(values) + 1)), 40), 4.2), layout="constrained"
-    )
+    inches = min(max(6.4, 2.5 + 0.35 * len(series) * (len(values) + 1)), 40)
+    figure = Figure(figsize=(inches, 4.2), layout="constrained")
     plot = figure.subplots()
     width = 1 / (len(values) + 1)
     for index, value in enumerate(values):

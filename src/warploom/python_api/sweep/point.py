@@ -1,6 +1,7 @@
 """Runs one point, on a worker."""
 
 import json
+import shlex
 from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Any, NamedTuple
@@ -14,14 +15,17 @@ _KEPT_CHARACTERS = 4000
 class Point(NamedTuple):
     key: str  # changes with the simulator, the program, its arguments and environment, and the simulated GPU
     program: str
-    arguments: str
     settings: dict[str, Any]  # its value on each axis, the GPU included
     command: list[str]  # what follows `warploom run`
     files: tuple[Path, ...]  # those that it is known to read, which may name others
     words: tuple[str, ...]  # the program's arguments
 
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"program": self.program, "arguments": shlex.join(self.words)}
+
     def input_files(self, folder: Path) -> dict[str, Path]:
-        """By their names from the folder that the program runs in."""
+        """The files that the point may read, by their names from the folder that its program runs in."""
         paths = sorted(input_files(self.files, self.words, folder))
         return {str(path.relative_to(folder) if path.is_relative_to(folder) else path): path for path in paths}
 
@@ -29,9 +33,9 @@ class Point(NamedTuple):
 def run_point(
     point: Point, folder: Path, timeout_seconds: float | None, simulator: dict[str, str], likely_inputs: set[str]
 ) -> dict[str, Any]:
-    """Its `failure` is None if the program succeeded, and then its `statistics` are what --stats writes.
+    """The result's `failure` is None if the program succeeded, and then its `statistics` are what --stats writes.
 
-    A file that changes meanwhile is taken for its output. One of `likely_inputs` also counts as an input then.
+    A file that changes meanwhile is taken for an output of the program, and also for an input if in `likely_inputs`.
     """
     before = {name: (stamp(path), content_key(path)) for name, path in point.input_files(folder).items()}
     words = ["--quiet", "--threads=1", *point.command]

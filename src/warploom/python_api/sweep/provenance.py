@@ -21,18 +21,7 @@ from warploom.support.processes import run_tool
 
 T = TypeVar("T")
 
-_SYSTEM_FOLDERS = (
-    "/bin/",
-    "/dev/",
-    "/etc/",
-    "/lib/",
-    "/lib64/",
-    "/proc/",
-    "/sys/",
-    "/usr/bin/",
-    "/usr/include/",
-    "/usr/lib",
-)
+_SYSTEM_FOLDER = re.compile(r"/(bin|dev|etc|lib|lib64|proc|sys|usr/bin|usr/include)/|/usr/lib")
 _MAX_SEARCHED_BYTES = 64 << 20
 # Libraries and tools read these variables, whether or not the program names them.
 _ALWAYS_READ = re.compile(r"(CUDA|CUBLAS|NVCC|OMP)_\w+|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH")
@@ -75,7 +64,8 @@ def input_files(code: Iterable[Path], arguments: Sequence[str], folder: Path) ->
 
 def is_installed(path: Path, folder: Path) -> bool:
     """Whether a file belongs to the system or the toolkit, and not to the user."""
-    return str(path).startswith((*_SYSTEM_FOLDERS, str(toolkit_folder()))) and not path.is_relative_to(folder)
+    is_shipped = bool(_SYSTEM_FOLDER.match(str(path))) or path.is_relative_to(toolkit_folder())
+    return is_shipped and not path.is_relative_to(folder)
 
 
 def _named_by(code: Path, folder: Path) -> Iterable[Path]:

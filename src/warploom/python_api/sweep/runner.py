@@ -23,12 +23,12 @@ class Result(NamedTuple):
 
 
 def _summed(saved: dict[str, Any]) -> Result:
-    sums = totals(saved["statistics"]["kernels"]) if "statistics" in saved else {}
+    if "statistics" not in saved:
+        return Result(saved["failure"], {})
+    sums = totals((run := saved["statistics"])["kernels"])
     if "cycles" in sums:
-        sums["validated"] = saved["statistics"]["gpu"].get("validated", False)
-    if "statistics" in saved:
-        sums["complete"] = saved["statistics"]["complete"]
-    return Result(saved["failure"], sums)
+        sums["validated"] = run["gpu"].get("validated", False)
+    return Result(saved["failure"], sums | {"complete": run["complete"]})
 
 
 def _path(plan: SweepPlan, point: Point) -> Path:
@@ -42,7 +42,7 @@ def _input_files(plan: SweepPlan) -> dict[object, dict[str, Path]]:
 
 
 def finished_results(plan: SweepPlan) -> dict[str, Result]:
-    """By key. A point that failed is not finished: it is tried again. So is one whose inputs have changed."""
+    """The saved results, by key. It leaves out points that failed or whose inputs have changed, so they run again."""
     results = {}
     files = _input_files(plan)
     for point in plan.points:
@@ -62,7 +62,7 @@ def _has_same_inputs(files: dict[str, Path], saved: dict[str, Any]) -> bool:
 
 
 def _saved_points(plan: SweepPlan) -> Iterator[dict[str, Any]]:
-    """Those of earlier versions of the plan too."""
+    """Every saved point, even of an earlier version of the plan."""
     for path in plan.output.glob("points/*.json"):
         with suppress(InputError):
             yield read_versioned(path, "a sweep's point", FORMAT)
@@ -95,7 +95,12 @@ def run_points(plan: SweepPlan, points: list[Point], on_result: Callable[[Point,
             except Exception as error:  # such as a point that keeps killing its worker
                 outcome = {"failure": f"{type(error).__name__}: {error}"}
             future.release()
-            labels = {"program": point.program, "arguments": point.arguments, "settings": point.settings}
-            result = {"format": FORMAT, "simulator": plan.simulator, **labels, **outcome}
+            result = {
+                "format": FORMAT,
+                "simulator": plan.simulator,
+                **point.labels,
+                "settings": point.settings,
+                **outcome,
+            }
             write_file(_path(plan, point), json.dumps(result).encode())
             on_result(point, _summed(result))

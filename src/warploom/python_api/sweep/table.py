@@ -15,8 +15,7 @@ def rows_of(plan: SweepPlan, results: dict[str, Result]) -> list[Row]:
     origin = {"format": FORMAT, **{f"warploom_{name}": value for name, value in plan.simulator.items()}}
     for point in plan.points:
         failure, measured = results[point.key]
-        labels = {"program": point.program, "arguments": point.arguments, **point.settings}
-        rows.append({**labels, "failure": failure, **measured, "point": point.key, **origin})
+        rows.append({**point.labels, **point.settings, "failure": failure, **measured, "point": point.key, **origin})
     return rows
 
 

@@ -36,7 +36,7 @@ class SavedAllocation:
 
 @dataclass(frozen=True)
 class SavedImage:
-    """An image of the kernel's module, as `binary.image.Image` describes one."""
+    """An image of the kernel's module, as `isa.binary.image.Image` describes one."""
 
     content: Content
     assembler_options: str = ""
@@ -86,7 +86,7 @@ class Manifest:
 
 @dataclass(frozen=True)
 class FinalMemory:
-    """The same regions when the launch had ended."""
+    """The manifest's allocations as the launch left them."""
 
     memory: list[SavedAllocation]
 

@@ -31,9 +31,8 @@ class Timeline:
     def add(self, launch: Launch) -> None:
         start, duration = launch["start_ns"], launch["duration_ns"]
         self._start_ns, self._end_ns = min(self._start_ns, start), max(self._end_ns, start + duration)
-        heappush(
-            self._longest, (duration, start, launch["name"], (launch["process"], launch["device"], launch["stream"]))
-        )
+        track = launch["process"], launch["device"], launch["stream"]
+        heappush(self._longest, (duration, start, launch["name"], track))
         if len(self._longest) > MAX_BARS:
             heappop(self._longest)
             self.left_out += 1
@@ -48,7 +47,7 @@ class Timeline:
         tracks: dict[str, list[Bar]] = {}
         for duration, start, kernel, (process, device, stream) in sorted(self._longest, key=lambda each: each[3]):
             left, width = (start - self._start_ns) * percent_per_ns, max(duration * percent_per_ns, _LEAST_BAR)
-            owner = f"process {process}, GPU {device}, " * has_many_gpus
+            owner = f"process {process}, GPU {device}, " if has_many_gpus else ""
             tracks.setdefault(f"{owner}stream {stream}", []).append(Bar(kernel, left, width, duration / 1000))
         return tracks
 
@@ -71,7 +70,7 @@ class Roofline(NamedTuple):
 
 
 def roofline(gpu: dict[str, Any], kernels: dict[str, Totals]) -> Roofline:
-    """Warp instructions a cycle against those for each DRAM byte. With little DRAM traffic, it is at the right."""
+    """Warp instructions a cycle against those for each DRAM byte. Little DRAM traffic puts a kernel at the right."""
     peak, bandwidth = gpu["sm"]["count"] * gpu["sm"]["schedulers"], dram_bytes_per_cycle(gpu)
     points = {
         name: (min(sums["warp_instructions"] / max(dram_bytes(sums), 1), _MOST_INTENSE), sums["ipc"])

@@ -73,7 +73,7 @@ class ReportWriter:
     def __init__(self, title: str, source_folders: Sequence[Path] = ()) -> None:
         self._title, self._folders = title, tuple(source_folders)
         self._summary, self._timeline = Summary(), charts.Timeline()
-        self._longest: dict[str, Launch] = {}  # each kernel's, of those whose activity was sampled
+        self._longest: dict[str, Launch] = {}  # by kernel, its longest launch whose activity was sampled
 
     def entry(self, launch: Launch) -> str:
         self._summary.add(launch)
