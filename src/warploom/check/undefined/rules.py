@@ -67,7 +67,7 @@ class KernelRules:
         patterns = AccessPatterns(kernel.operations)
         for pc, operation in enumerate(kernel.operations):
             propagation, guard = _propagation(pc, operation, kernel.flow), [operation.guard] if operation.guard else []
-            address, sources = operand_registers(operation, operation.form.main_address()), operation.reads
+            address, sources = operand_registers(operation, operation.form.main_address()), list(operation.reads)
             for register in (*guard, *address):
                 sources.remove(register)
             bounds = [len(rows)]
