@@ -84,17 +84,14 @@ def _usable_code(images: Sequence[Image], capability: int, isa: str, limit: int 
     ptx = tuple(filter(None, (_best(unit, ImageKind.PTX) for unit in usable.values())))
     own = usable.pop(0)
     cubin = _best(own, ImageKind.CUBIN)
-    units = tuple(_usable_code(_on_its_own(unit), capability, "auto", limit) for unit in usable.values() if not own)
+    apart = ([replace(image, unit=0) for image in unit] for unit in usable.values() if not own)
+    units = tuple(_usable_code(unit, capability, "auto", limit) for unit in apart)
     if not (own or (units and all(units))):
         return None
     linkable = tuple(filter(None, units))
     if isa != "ptx" and (cubin or capability >= OLDEST_ASSEMBLED_CAPABILITY):
         return DeviceCode("sass", capability, ptx, cubin, linkable)
     return DeviceCode("ptx", capability, ptx, cubin, linkable) if isa != "sass" and ptx else None
-
-
-def _on_its_own(unit: list[Image]) -> list[Image]:
-    return [replace(image, unit=0) for image in unit]
 
 
 def _best(images: Iterable[Image], kind: ImageKind) -> Image | None:

@@ -52,8 +52,6 @@ class Attribute(IntEnum):
 
 
 PARAMETER_SIZE_SHIFTS = {Attribute.KPARAM_INFO: 18, Attribute.KPARAM_INFO_V2: 0}
-
-
 FUNCTION_ATTRIBUTES = {Attribute.REGCOUNT.value, Attribute.FRAME_SIZE.value, Attribute.MIN_STACK_SIZE.value}
 
 
@@ -211,18 +209,11 @@ class Cubin:
             return []
         names = bytes(self.sections[".strtab"].content)
         sections = [section.name for section in self._section_list]
-        return [
-            ElfSymbol(
-                _name_at(names, name),
-                info & 0xF,
-                flags,
-                sections[at] if at < len(sections) else "",
-                value,
-                size,
-                info >> 4 == LOCAL_BINDING,
-            )
-            for name, info, flags, at, value, size in SYMBOL.iter_unpack(self.sections[".symtab"].content)
-        ]
+        symbols = []
+        for name, info, flags, at, value, size in SYMBOL.iter_unpack(self.sections[".symtab"].content):
+            section, is_private = sections[at] if at < len(sections) else "", info >> 4 == LOCAL_BINDING
+            symbols.append(ElfSymbol(_name_at(names, name), info & 0xF, flags, section, value, size, is_private))
+        return symbols
 
 
 def _read_sections(content: bytes, table: int, count: int, names_index: int) -> list[Section]:

@@ -14,6 +14,8 @@ CONTAINER_HEADER = struct.Struct("<4sHHQ")  # magic, version, header bytes, byte
 _ENTRY_HEADER = struct.Struct("<H2xIQII4xIIIQ8xQ")
 _SPAN = struct.Struct("<II")
 _KINDS = {1: ImageKind.PTX, 2: ImageKind.CUBIN}  # other kinds, such as link-time IR, never run
+_COMPRESSION_FLAGS = {0x8000: Compression.ZSTD, 0x2000: Compression.LZ4}
+_SUFFIX_FLAGS = {0x10_0000: ARCHITECTURE_SPECIFIC, 0x20_0000: FAMILY_SPECIFIC}
 
 
 class _Entry(NamedTuple):
@@ -27,13 +29,6 @@ class _Entry(NamedTuple):
     source_bytes: int
     flags: int
     decompressed_bytes: int
-
-
-class _Flag:
-    LZ4 = 0x2000
-    ZSTD = 0x8000
-    ARCHITECTURE_SPECIFIC = 0x10_0000
-    FAMILY_SPECIFIC = 0x20_0000
 
 
 def container_bytes(header: bytes | memoryview, origin: str) -> int:
@@ -73,11 +68,13 @@ def _images(rest: memoryview, origin: str, relocatable: bool) -> Iterator[Image]
 
 
 def _image(entry: _Entry, header: memoryview, payload: memoryview, origin: str, relocatable: bool) -> Image:
-    kind, compression = _KINDS[entry.kind], _compression(entry.flags)
+    kind = _KINDS[entry.kind]
+    compression = next((each for flag, each in _COMPRESSION_FLAGS.items() if entry.flags & flag), Compression.NONE)
+    suffix = next((each for flag, each in _SUFFIX_FLAGS.items() if entry.flags & flag), "")
     plain = compression is Compression.NONE
     return Image(
         kind,
-        Target(entry.capability, _suffix(entry.flags)),
+        Target(entry.capability, suffix),
         origin,
         stored=payload if plain else payload[: entry.compressed_bytes],
         size=entry.padded_bytes if plain else entry.decompressed_bytes,
@@ -86,18 +83,6 @@ def _image(entry: _Entry, header: memoryview, payload: memoryview, origin: str, 
         assembler_options=_assembler_options(entry, header) if kind is ImageKind.PTX else "",
         relocatable=relocatable,
     )
-
-
-def _compression(flags: int) -> Compression:
-    if flags & _Flag.ZSTD:
-        return Compression.ZSTD
-    return Compression.LZ4 if flags & _Flag.LZ4 else Compression.NONE
-
-
-def _suffix(flags: int) -> str:
-    if flags & _Flag.ARCHITECTURE_SPECIFIC:
-        return ARCHITECTURE_SPECIFIC
-    return FAMILY_SPECIFIC if flags & _Flag.FAMILY_SPECIFIC else ""
 
 
 def _assembler_options(entry: _Entry, header: memoryview) -> str:

@@ -28,8 +28,8 @@ class DeviceFile:
     @cached_property
     def units(self) -> list[list[Image]]:
         """What -rdc=true linked, which a driver links again for a GPU that the linked cubins do not suit."""
-        sections = self.elf.sections.get(RELOCATABLE_SECTION, ()) if LINKED_SECTION in self.elf.sections else ()
-        return [unit for section in sections for unit in _containers(section, str(self.path), relocatable=True)]
+        is_linked = LINKED_SECTION in self.elf.sections
+        return _section_modules(self.elf, RELOCATABLE_SECTION, str(self.path)) if is_linked else []
 
     @property
     def candidates(self) -> list[list[Image]]:
@@ -89,13 +89,13 @@ def _archive_modules(data: memoryview, origin: str, unlinked_too: bool) -> list[
 
 
 def _elf_modules(elf: HostElf, origin: str, unlinked_too: bool) -> list[list[Image]]:
-    modules = []
-    for section in elf.sections.get(LINKED_SECTION, ()):
-        modules += _containers(section, origin, relocatable=False)
-    if unlinked_too or not modules:
-        for section in elf.sections.get(RELOCATABLE_SECTION, ()):
-            modules += _containers(section, origin, relocatable=True)
-    return modules
+    modules = _section_modules(elf, LINKED_SECTION, origin)
+    return modules + _section_modules(elf, RELOCATABLE_SECTION, origin) if unlinked_too or not modules else modules
+
+
+def _section_modules(elf: HostElf, name: str, origin: str) -> list[list[Image]]:
+    sections = elf.sections.get(name, ())
+    return [module for each in sections for module in _containers(each, origin, name == RELOCATABLE_SECTION)]
 
 
 def _containers(rest: memoryview, origin: str, relocatable: bool) -> list[list[Image]]:

@@ -2,6 +2,7 @@
 
 import io
 import mmap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
@@ -58,16 +59,8 @@ def _read(elf: ELFFile, data: memoryview, origin: str) -> HostElf:
                 raise InputError(f"{origin}: truncated or corrupt: {section.name} ends past its {len(data):,} bytes")
             found.sections.setdefault(section.name, []).append(data[start : start + size])
         elif isinstance(section, DynamicSection):
-            for tag in section.iter_tags():
-                _note_tag(tag, found)
+            tags: Callable[[str], Iterator[Any]] = section.iter_tags
+            found.needed += (tag.needed for tag in tags("DT_NEEDED"))
+            found.rpath += (folder for tag in tags("DT_RPATH") for folder in tag.rpath.split(":"))
+            found.runpath += (folder for tag in tags("DT_RUNPATH") for folder in tag.runpath.split(":"))
     return found
-
-
-def _note_tag(tag: Any, found: HostElf) -> None:
-    match tag.entry.d_tag:
-        case "DT_NEEDED":
-            found.needed.append(tag.needed)
-        case "DT_RPATH":
-            found.rpath += tag.rpath.split(":")
-        case "DT_RUNPATH":
-            found.runpath += tag.runpath.split(":")

@@ -37,5 +37,5 @@ def short_name(mangled: str) -> str:
     """As much of a signature as fits in a column."""
     name = printable(demangle(mangled)).removeprefix("void ")
     if len(name) > COLUMN_WIDTH:
-        name = bare_name(name) + "<...>" * without_brackets(name, "()").endswith(">")
+        name = bare_name(name) + ("<...>" if without_brackets(name, "()").endswith(">") else "")
     return name if len(name) <= COLUMN_WIDTH else name[: COLUMN_WIDTH - 3] + "..."
