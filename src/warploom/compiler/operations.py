@@ -1,12 +1,13 @@
 """An instruction after linking: what a simulator needs to know of it, besides running it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple, Self
 
 from warploom.compiler.codegen.handler import request_bytes
 from warploom.errors import UnsupportedError
+from warploom.isa.binary.demangle import demangle
 from warploom.isa.definitions import AccessKind
 from warploom.isa.forms import Form, Slot
 from warploom.isa.program.instruction import Instruction
@@ -22,9 +23,16 @@ class Access(NamedTuple):
     request_bytes: int
 
 
+@cache
+def _access_of(form: Form, kind: AccessKind) -> Access:
+    main = form.main_address()
+    space = None if main is None else form.space(form.definition.operands[main])
+    return Access(kind, space or "", form.lane_bytes, request_bytes(form))
+
+
 @dataclass(slots=True)
 class Operation:
-    """Its registers all have their `number`. The guard is among those it reads."""
+    """Once its kernel is linked, its registers all have their `number`, and nothing may change its lists."""
 
     instruction: Instruction
     function: str
@@ -33,28 +41,36 @@ class Operation:
     traits: Traits
     guard: Register | None
     guard_inverted: bool
+    reads: list[Register] = field(init=False)  # the guard comes last
+    writes: list[Register] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reads, self.writes = [], []
+        for _, content, _, read, written in self.slots:
+            if isinstance(content, Register):
+                if read:
+                    self.reads.append(content)
+                if written:
+                    self.writes.append(content)
+        if self.guard:
+            self.reads.append(self.guard)
+
+    def with_registers(self, new: Callable[[Register], Register]) -> "Operation":
+        guard = self.guard and new(self.guard)
+        slots = [
+            Slot(position, new(content) if isinstance(content, Register) else content, size, read, written)
+            for position, content, size, read, written in self.slots
+        ]
+        return Operation(self.instruction, self.function, self.form, slots, self.traits, guard, self.guard_inverted)
 
     def has(self, *traits: Trait) -> bool:
         """Whether it has any of these."""
         return not self.traits.isdisjoint(traits)
 
     @property
-    def reads(self) -> list[Register]:
-        operands = [slot.content for slot in self.slots if slot.read and isinstance(slot.content, Register)]
-        return operands if self.guard is None else [*operands, self.guard]
-
-    @property
-    def writes(self) -> list[Register]:
-        return [slot.content for slot in self.slots if slot.written and isinstance(slot.content, Register)]
-
-    @property
     def access(self) -> Access | None:
-        form, definition = self.form, self.form.definition
-        if definition.access is None:
-            return None
-        main = form.main_address()
-        space = "" if main is None else form.space(definition.operands[main])
-        return Access(definition.access, space or "", form.lane_bytes, request_bytes(form))
+        kind = self.form.definition.access
+        return _access_of(self.form, kind) if kind else None
 
     @property
     def branch_target(self) -> int | None:
@@ -73,8 +89,6 @@ class Operation:
 
 def location(module: Module, function: str, instruction: Instruction) -> str:
     """Such as `in scale(float*, int) at scale.cu:14`."""
-    from warploom.isa.binary.demangle import demangle
-
     if instruction.source:
         place = f"{instruction.source.file}:{instruction.source.line}"
     elif module.isa == "sass":
@@ -84,22 +98,20 @@ def location(module: Module, function: str, instruction: Instruction) -> str:
     return f"in {demangle(function)} at {place}"
 
 
-@contextmanager
-def locating_errors(module: Module, kernel: str, where: "Cursor") -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        if where.instruction is None:
-            raise
-        from warploom.isa.binary.demangle import demangle
-
-        caller = "" if where.function == kernel else f", reached from {demangle(kernel)}"
-        raise UnsupportedError(f"{error}\n  {location(module, where.function, where.instruction)}{caller}") from None
-
-
 @dataclass
-class Cursor:
-    """The instruction being worked on."""
+class ErrorLocator:
+    """Inside its `with` block, an `UnsupportedError` gains the place of the instruction being worked on."""
 
+    module: Module
+    kernel: str
     function: str = ""
     instruction: Instruction | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, UnsupportedError) and self.instruction:
+            place = location(self.module, self.function, self.instruction)
+            caller = "" if self.function == self.kernel else f", reached from {demangle(self.kernel)}"
+            raise UnsupportedError(f"{error}\n  {place}{caller}") from None

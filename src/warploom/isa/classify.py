@@ -11,10 +11,12 @@ from warploom.isa.traits import CONTROL_TRANSFERS, Trait, Traits, mnemonic_trait
 
 def traits_of(instruction: Instruction) -> Traits:
     """An unknown instruction has only those of its modifiers. Linking it is what reports it."""
-    traits = _traits(instruction.opcode, instruction.modifiers, instruction.mnemonic)
-    source = instruction.operands[-1] if instruction.operands else None
-    if type(source) is Special and source.name in CLOCK_REGISTERS:
-        return traits | {CLOCK_REGISTERS[source.name]}
+    if (traits := instruction.known_traits) is None:
+        traits = _traits(instruction.opcode, instruction.modifiers, instruction.mnemonic)
+        source = instruction.operands[-1] if instruction.operands else None
+        if type(source) is Special and source.name in CLOCK_REGISTERS:
+            traits |= {CLOCK_REGISTERS[source.name]}
+        instruction.known_traits = traits
     return traits
 
 

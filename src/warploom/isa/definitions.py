@@ -20,8 +20,8 @@ The function takes, by name, whichever it wants of the sources, the modifiers (a
 for one that stands for itself), a result's old value, and `warp`, a `WarpContext`. A parameter such as `a_negate`
 or `a_select` takes that operand modifier over from the machinery. It returns the results, several as a tuple.
 
-Traits follow the syntax. Two need no declaring, since the definition cannot work without saying them: taking `warp`,
-the only way to raise an event or see other lanes, gives SEES_WARP, and an operand called `members` gives MEMBER_MASK.
+Traits follow the syntax. Two are implied: a function that takes `warp`, the only way to raise an event or see other
+lanes, has SEES_WARP, and an operand called `members` gives MEMBER_MASK.
 """
 
 from __future__ import annotations
@@ -97,9 +97,10 @@ class Definition:
         }
         return self.declared_traits | {trait for trait, holds in implied.items() if holds}
 
-    def accepts(self, operand_count: int) -> bool:
+    @cached_property
+    def operand_counts(self) -> range:
         positions = [rule for rule in self.operands if not rule.paired]
-        return sum(not rule.optional for rule in positions) <= operand_count <= len(positions)
+        return range(sum(not rule.optional for rule in positions), len(positions) + 1)
 
     def match(self, written: tuple[str, ...]) -> Modifiers | None:
         """The value of every modifier, if those written fit."""
@@ -181,7 +182,7 @@ def find_definition(opcode: str, written: tuple[str, ...], operand_count: int) -
     problem = f"unknown instruction {name}"
     for definition in DEFINITIONS.get(opcode, ()):
         if (modifiers := definition.match(written)) is not None:
-            if definition.accepts(operand_count):
+            if operand_count in definition.operand_counts:
                 return definition, modifiers
             problem = f"{name} does not take {operand_count} operands"
     raise UnsupportedError(problem)

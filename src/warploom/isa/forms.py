@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from warploom.errors import UnsupportedError
-from warploom.isa.definitions import (
-    SPECIAL_REGISTERS,
-    Definition,
-    Modifiers,
-    OperandRule,
-    find_definition,
-    space_named,
-)
-from warploom.isa.lanes.types import BF16, F16, F32, PRED, TYPES, U32, U64, Type
+from warploom.isa.definitions import SPECIAL_REGISTERS, Definition, Modifiers, OperandRule, find_definition, space_named
+from warploom.isa.lanes.types import BF16, F16, PRED, TYPES, U32, U64, Type
 from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.operand_text import format_operand
 from warploom.isa.program.operands import (
+    FLOAT_FORMATS,
     Address,
     Constant,
     FloatBits,
@@ -63,18 +57,20 @@ class Slot(NamedTuple):
     written: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Form:
+    """Instructions of one form share one `Form`, so it is compared by identity."""
+
     definition: Definition
     written_modifiers: tuple[str, ...]
     shapes: tuple[Shape | None, ...]  # one for each of the definition's operands
     slot_count: int
-    modifiers: Modifiers = field(compare=False, repr=False)
+    modifier_values: Modifiers = field(repr=False)  # as the definition's function takes them
 
     def space(self, rule: OperandRule) -> str | None:
-        return _space(rule, self.modifiers)
+        return _space(rule, self.modifier_values)
 
-    @property
+    @cached_property
     def has_effects(self) -> bool:
         """Whether it does more than compute its results from its sources."""
         definition = self.definition
@@ -88,13 +84,13 @@ class Form:
     @property
     def lane_bytes(self) -> int:
         """How much memory each lane of an access touches."""
-        size, type = self.definition.size, self.modifiers.get("type")
+        size, type = self.definition.size, self.modifier_values.get("type")
         for rule, shape in zip(self.definition.operands, self.shapes, strict=True):
             if rule.name == size and shape:
                 return int(shape.detail)
         if isinstance(size, int):
             return size
-        return (type.size if isinstance(type, Type) else 4) * int(str(self.modifiers.get("vector") or "v1")[1:])
+        return (type.size if isinstance(type, Type) else 4) * int(str(self.modifier_values.get("vector") or "v1")[1:])
 
     @property
     def leaves(self) -> list[Shape]:
@@ -126,7 +122,7 @@ def _encode(operand: Immediate | FloatBits, type: Type) -> int:
     if isinstance(operand, FloatBits):
         if type.bits == operand.bits or not type.is_float or type.count > 1:
             return operand.encoding
-        (value,) = struct.unpack(_FLOAT_CODES[operand.bits], operand.encoding.to_bytes(operand.bits // 8, "little"))
+        value = float(operand)
     else:
         value = operand.value
     if type == PRED:
@@ -134,19 +130,13 @@ def _encode(operand: Immediate | FloatBits, type: Type) -> int:
     if isinstance(value, int) and not type.is_native_float:
         return value
     if type.element == BF16:
-        single = _encode(Immediate(value), F32)
-        encoding = single + 0x7FFF + (single >> 16 & 1) >> 16
-    elif (bits := type.element.bits) not in _FLOAT_CODES or (bits == 16 and type.element != F16):
+        single = FloatBits.nearest(value, 32).encoding
+        encoding = (single + 0x7FFF + (single >> 16 & 1)) >> 16  # rounds to the nearest even
+    elif (bits := type.element.bits) not in FLOAT_FORMATS or (bits == 16 and type.element != F16):
         raise UnsupportedError(f"{value} is not a value of type {type}")
     else:
-        try:
-            encoding = int.from_bytes(struct.pack(_FLOAT_CODES[bits], value), "little")
-        except OverflowError:
-            return _encode(Immediate(value * float("inf")), type)
+        encoding = FloatBits.nearest(value, bits).encoding
     return encoding * (0x10001 if type.count == 2 else 1)
-
-
-_FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
 
 class _Binder:
@@ -157,9 +147,10 @@ class _Binder:
         self.read, self.written = True, False
 
     def _slot(self, content: Register | Constant | int, size: int) -> int:
-        self.slots.append(Slot(self.slot_count, content, size, self.read, self.written))
+        position = self.slot_count
+        self.slots.append(Slot(position, content, size, self.read, self.written))
         self.slot_count += -(-size // 4)
-        return self.slots[-1].position
+        return position
 
     def _type(self, kind: str) -> Type:
         type = TYPES.get(kind) or self.modifiers.get("type" if kind == "wide" else kind)
@@ -169,7 +160,7 @@ class _Binder:
 
     def operand(self, rule: OperandRule, operand: Operand) -> Shape:
         self.read, self.written = not rule.is_result or rule.name in self.definition.parameters, rule.is_result
-        if space := _space(rule, self.modifiers):
+        if rule.in_brackets and (space := _space(rule, self.modifiers)):
             if isinstance(operand, Address):
                 return self._sum(operand, address_type(space), space)
         elif rule.kind == "const":
@@ -234,24 +225,22 @@ class _Binder:
         return Shape("sum", type, parts=(*terms, self._value(Immediate(offset), type.unsigned)))
 
 
-def _positions(instruction: Instruction) -> list[Operand]:
-    return [
-        position
-        for operand in instruction.operands
-        for position in (operand, *(operand.extra if isinstance(operand, Address) else ()))
-    ]
-
-
 def _without_once(modifiers: tuple[str, ...]) -> tuple[str, ...]:
     """A last modifier `.once` runs any instruction in the first lane only, as the uniform datapath does."""
     return modifiers[:-1] if modifiers[-1:] == ("once",) else modifiers
 
 
+@cache
+def _form(definition: Definition, written: tuple[str, ...], shapes: tuple[Shape | None, ...], slot_count: int) -> Form:
+    return Form(definition, written, shapes, slot_count, definition.match(_without_once(written)) or {})
+
+
 def bind(instruction: Instruction, resolve: Resolver) -> tuple[Form, list[Slot]]:
-    positions = _positions(instruction)
+    positions: list[Operand] = []
+    for each in instruction.operands:
+        positions += (each, *each.extra) if isinstance(each, Address) else (each,)
     definition, modifiers = find_definition(instruction.opcode, _without_once(instruction.modifiers), len(positions))
-    rules = definition.operands
-    spare = len(positions) - sum(not (rule.optional or rule.paired) for rule in rules)
+    rules, spare = definition.operands, len(positions) - definition.operand_counts.start
     binder = _Binder(definition, modifiers, resolve)
     shapes: list[Shape | None] = []
     operand: Operand | None
@@ -266,4 +255,4 @@ def bind(instruction: Instruction, resolve: Resolver) -> tuple[Form, list[Slot]]
             if isinstance(operand, Pair) and index + 1 < len(rules) and rules[index + 1].paired:
                 second, operand = operand.second, operand.first
         shapes.append(None if operand is None else binder.operand(rule, operand))
-    return Form(definition, instruction.modifiers, tuple(shapes), binder.slot_count, modifiers), binder.slots
+    return _form(definition, instruction.modifiers, tuple(shapes), binder.slot_count), binder.slots

@@ -11,6 +11,7 @@ class Trait(StrEnum):
     BRANCH = auto()  # goes to a label
     JUMP = auto()  # goes to an address that each lane computes
     CALL = auto()
+    POINTER_CALL = auto()  # the jump that a PTX call through a pointer is lowered to
     RETURN = auto()
     EXIT = auto()
     TRAP = auto()
@@ -21,11 +22,11 @@ class Trait(StrEnum):
     LOAD = auto()  # each lane loads its own address into registers
     STORE = auto()  # each lane stores registers at its own address
     ATOMIC = auto()
-    FETCHES_OLD = auto()  # an atomic that gives what it found, as a reduction does not
+    FETCHES_OLD = auto()  # an atomic that returns the old value, unlike a reduction
     EXCHANGE = auto()
     COMPARE_AND_SWAP = auto()
     SPIN = auto()  # a step of the loop that stands for an atomic which shared memory lacks
-    IDEMPOTENT = auto()  # doing this update twice leaves what doing it once does
+    IDEMPOTENT = auto()  # doing this update twice has the effect of doing it once
     COUNTS_LANES = auto()  # an atomic that adds the number of its lanes in one step
     MATRIX_ROWS = auto()  # moves 8 by 8 matrices, and each lane gives the address of one row
     FRAGMENT = auto()  # moves a warp's fragment of a matrix
@@ -136,6 +137,7 @@ _MODIFIERS = {
 _MODIFIERS_BESIDE = {
     Trait.ATOMIC: {Trait.EXCHANGE: "exch", Trait.COMPARE_AND_SWAP: "cas", Trait.IDEMPOTENT: "cas exch min max and or"},
     Trait.COMPARE: {Trait.EQUALITY: "eq ne equ neu"},
+    Trait.JUMP: {Trait.POINTER_CALL: "join"},
     Trait.MATCH: {Trait.MATCH_ANY: "any"},
 }
 # What only machine code says. A mnemonic matches if it has the opcode and all of the modifiers.

@@ -1,12 +1,11 @@
 """Which instruction can follow which. Every analysis of control flow starts from this graph."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
-from operator import or_
 from typing import NamedTuple, Self
 
-from warploom.compiler.analysis.dominators import immediate_post_dominators
+from warploom.compiler.analysis.graphs import immediate_post_dominators, reachable
 from warploom.isa.classify import falls_through, traits_of
 from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.operands import Symbol
@@ -22,7 +21,7 @@ class BasicBlock(NamedTuple):
     successors: list[int]  # the numbers of blocks
 
 
-class Summary(NamedTuple):
+class BlockEffect(NamedTuple):
     """What some instructions do to a set of registers, as two sets of bits."""
 
     needed: int  # read before they are written
@@ -81,41 +80,36 @@ class FlowGraph:
 
     def reached_from(self, start: int, stop: int | None = None) -> set[int]:
         """The instructions that can come after `start`, on paths that do not pass `stop`."""
-        reached, pending = set[int](), [start]
-        while pending:
-            onward = set(self.successors(pending.pop())) - reached - {stop, self.end}
-            reached |= onward
-            pending += onward
-        return reached
+        return reachable(start, lambda index: (each for each in self.successors(index) if each not in (stop, self.end)))
 
-    def live_into_blocks(self, summaries: Sequence[Summary]) -> list[int]:
-        """For each block, what may be read from its start on."""
-        live = [0] * len(summaries)
+    def block_liveness(self, effects: Sequence[BlockEffect]) -> tuple[list[int], list[int]]:
+        """For each block, what is live at its start, and what is live at its end."""
+        live_in, live_out = [0] * len(effects), [0] * len(effects)
         changed = True
         while changed:
             changed = False
-            for number in reversed(range(len(summaries))):
-                needed, killed = summaries[number]
+            for number in reversed(range(len(effects))):
                 for successor in self.blocks[number].successors:
-                    needed |= live[successor] & ~killed
-                changed |= needed != live[number]
-                live[number] = needed
-        return live
+                    live_out[number] |= live_in[successor]
+                live = effects[number].needed | live_out[number] & ~effects[number].killed
+                changed |= live != live_in[number]
+                live_in[number] = live
+        return live_in, live_out
 
     def live_before(self, reads: Sequence[int], kills: Sequence[int]) -> list[int]:
-        """The same for each node, from the sets of bits that each instruction reads and surely writes."""
+        """What is live at each node, from the sets of bits that each instruction reads and surely writes."""
         live = [0] * (self.end + 1)
 
-        def walk_back(block: BasicBlock, needed: int) -> Summary:
+        def walk_back(block: BasicBlock, needed: int) -> BlockEffect:
             killed = 0
             for index in reversed(range(block.start, block.end)):
                 live[index] = needed = reads[index] | needed & ~kills[index]
                 killed |= kills[index]
-            return Summary(needed, killed)
+            return BlockEffect(needed, killed)
 
-        into_blocks = self.live_into_blocks([walk_back(block, 0) for block in self.blocks])
-        for block in self.blocks:
-            walk_back(block, reduce(or_, (into_blocks[each] for each in block.successors), 0))
+        _, live_out = self.block_liveness([walk_back(block, 0) for block in self.blocks])
+        for block, needed in zip(self.blocks, live_out, strict=True):
+            walk_back(block, needed)
         return live
 
     def propagate(self, start: Facts, visit: Callable[[int, Facts], None]) -> None:

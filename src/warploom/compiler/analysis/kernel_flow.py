@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from warploom.compiler.analysis.flow_graph import FlowGraph
+from warploom.compiler.analysis.graphs import reachable
 from warploom.compiler.operations import Operation
 from warploom.isa.program.operands import Symbol
 from warploom.isa.traits import Trait
@@ -26,7 +27,7 @@ class KernelFlow:
 
     @cached_property
     def across_calls(self) -> FlowGraph:
-        """A jump may lead wherever one of its kind could. In tangled code, one with a choice leads nowhere."""
+        """A return may go to any caller, and a call through a pointer to any function. If `is_tangled`, to none."""
 
         def targets_of(pc: int) -> list[int]:
             targets = self._targets(pc)
@@ -42,7 +43,7 @@ class KernelFlow:
 
     @cached_property
     def is_tangled(self) -> bool:
-        """Whether an analysis across calls would take too long, as with the thousands in unoptimised code."""
+        """Whether an analysis across calls would take too long, as with the thousands of calls in -G code."""
         counts = (len(self._targets(pc)) for pc, each in enumerate(self._operations) if each.has(Trait.JUMP))
         return sum(count for count in counts if count > 1) > _MOST_JUMP_TARGETS
 
@@ -67,23 +68,20 @@ class KernelFlow:
 
     def calls_into_headers(self) -> dict[str, set[int]]:
         """For each function of the toolkit's, the calls in the user's source that can lead to it."""
-        operations, callees, found = self._operations, defaultdict[str, set[str]](set), defaultdict[str, set[int]](set)
+        operations = self._operations
         calls = {pc - 1: targets[0] for pc in self._returns if len(targets := self._targets(pc - 1)) == 1}
-        theirs = {each.function for each in operations if _is_in_header(each)} if calls else set()
-        theirs -= {
-            each.function for each in operations if theirs and each.instruction.source and not _is_in_header(each)
-        }
-        inward = {
-            pc: operations[target].function for pc, target in calls.items() if operations[target].function in theirs
-        }
+        if not calls:
+            return {}
+        headers = {each.function for each in operations if _is_in_header(each)}
+        headers -= {each.function for each in operations if each.instruction.source and not _is_in_header(each)}
+        inward = {pc: callee for pc, target in calls.items() if (callee := operations[target].function) in headers}
+        callees, found = defaultdict[str, set[str]](set), defaultdict[str, set[int]](set)
         for pc, callee in inward.items():
             callees[operations[pc].function].add(callee)
         for pc, callee in inward.items():
-            pending = [] if operations[pc].function in theirs else [callee]
-            while pending:
-                if pc not in found[function := pending.pop()]:
+            if operations[pc].function not in headers:
+                for function in {callee} | reachable(callee, callees.__getitem__):
                     found[function].add(pc)
-                    pending += callees[function]
         return dict(found)
 
     def _graph(self, targets_of: Callable[[int], list[int] | None]) -> FlowGraph:
@@ -100,8 +98,7 @@ class KernelFlow:
     def _is_call(self, pc: int) -> bool:
         operation = self._operations[pc]
         callees = (self._operations[target].function for target in self._branch_targets(pc))
-        through_pointer = operation.instruction.name == "jump.join"  # what such a call in PTX is lowered to
-        return operation.has(Trait.CALL) or through_pointer or any(callee != operation.function for callee in callees)
+        return operation.has(Trait.CALL, Trait.POINTER_CALL) or any(each != operation.function for each in callees)
 
     def _branch_targets(self, pc: int) -> list[int]:
         target = self._operations[pc].branch_target

@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import warploom.isa.semantics  # noqa: F401  (registers the definitions)
@@ -36,20 +37,20 @@ _assistants: list["Popen[bytes]"] = []
 _missed = 0
 
 
+def _name_of(value: Definition | Type) -> str:
+    return f"{value}{value.choices}" if isinstance(value, Definition) else value.name
+
+
 class _Pickler(pickle.Pickler):
     """Definitions and types go by name, since each process has its own."""
 
-    def persistent_id(self, value: Any) -> tuple[str, str] | str | None:
-        if isinstance(value, Definition):
-            return value.opcode, repr(value)
-        return value.name if isinstance(value, Type) else None
+    def persistent_id(self, value: Any) -> str | None:
+        return _name_of(value) if isinstance(value, Definition | Type) else None
 
 
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, name: Any) -> Definition | Type:
-        if isinstance(name, str):
-            return TYPES[name]
-        return next(each for each in DEFINITIONS[name[0]] if repr(each) == name[1])
+        return TYPES.get(name) or next(each for each in chain(*DEFINITIONS.values()) if _name_of(each) == name)
 
 
 def compile_ahead(wanted: Iterable[Wanted]) -> None:

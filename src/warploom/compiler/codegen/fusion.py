@@ -10,7 +10,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from warploom.compiler.codegen.handler import emit_instruction, executing_lanes
-from warploom.compiler.codegen.register_cache import Held, KnownRegisters, Row, places_of
+from warploom.compiler.codegen.register_cache import KnownRegisters, RegisterCache, Row, places_of
 from warploom.isa.forms import Form
 from warploom.isa.lanes.control import Variable, call, either, give, when
 from warploom.isa.lanes.function import builder, emit_function, is_cached
@@ -70,14 +70,14 @@ def sees_inactive_lanes(form: Form) -> bool:
     return Trait.SEES_WARP in form.definition.traits and any(leaf.kind is RegisterFile.DATA for leaf in form.leaves)
 
 
-def _lanes_of(step: Step, held: Held) -> Lanes:
+def _lanes_of(step: Step, held: RegisterCache) -> Lanes:
     lanes = held.active
     if step.guard is not None or step.guard_flip:
         lanes &= (constant(-1, U32) if step.guard is None else held.scalar(step.guard)) ^ step.guard_flip
     return executing_lanes(step.form, lanes)
 
 
-def _emit_step(step: Step, context: WarpContext, held: Held) -> None:
+def _emit_step(step: Step, context: WarpContext, held: RegisterCache) -> None:
     if sees_inactive_lanes(step.form):
         held.forget_rows()
     places, context.watched = list(places_of(step.written)), step.watched
@@ -97,7 +97,7 @@ def _emit_step(step: Step, context: WarpContext, held: Held) -> None:
         held.put(place, Row(exact, rough), save=bool(step.saved >> place // ROW_BYTES & 1))
 
 
-def _start_loop(carried: int, held: Held) -> Callable[[], None]:
+def _start_loop(carried: int, held: RegisterCache) -> Callable[[], None]:
     """Gives what emits the branch back to here."""
     variables = {place: [Variable(value) for value in held.row(place)] for place in places_of(carried)}
     top = builder().append_basic_block()
@@ -116,7 +116,7 @@ def _start_loop(carried: int, held: Held) -> Callable[[], None]:
 
 def _emit_superblock(superblock: Superblock, words: list[ir.Value]) -> None:
     warp, first, mask, _ = (Lanes(word, U64) for word in words)
-    held = Held(warp, mask.to(U32))
+    held = RegisterCache(warp, mask.to(U32))
     start_again = _start_loop(superblock.carried, held)
     for index, step in enumerate(superblock.steps):
         op = first + index * OP_BYTES

@@ -88,7 +88,7 @@ class _Emitter:
 
     def _arguments(self) -> dict[str, Any]:
         wanted = self.form.definition.parameters
-        arguments: dict[str, Any] = {**self.form.modifiers, "warp": self.warp}
+        arguments: dict[str, Any] = {**self.form.modifier_values, "warp": self.warp}
         for index, (rule, shape) in enumerate(zip(self.form.definition.operands, self.form.shapes, strict=True)):
             names = [f"{rule.name}_{modifier}" for modifier in _OPERAND_MODIFIERS]
             modified = shape.detail if shape and shape.kind == "modified" else _UNMODIFIED
@@ -109,7 +109,7 @@ class _Emitter:
         return {name: arguments.get(name) for name in wanted}
 
     def _evaluate(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
-        definition, type = self.form.definition, self.form.modifiers.get("type")
+        definition, type = self.form.definition, self.form.modifier_values.get("type")
 
         def results(values: dict[str, Any]) -> tuple[Any, ...]:
             returned = definition.function(**values)

@@ -28,7 +28,7 @@ class Row(NamedTuple):
     rough: Lanes  # the same, but that a NaN may be another NaN. Often it alone is used, and `exact` is never computed.
 
 
-class Held:
+class RegisterCache:
     """Each word is here, or in the warp's memory, or both. Only one that will never be read may be in neither."""
 
     def __init__(self, warp: Lanes, active: Lanes) -> None:
@@ -65,7 +65,7 @@ class Held:
 class KnownRegisters(Registers):
     """Those of one instruction, whose slots are known but for any None. The rows that it writes are in `results`."""
 
-    def __init__(self, form: Form, slots: tuple[int | None, ...], warp: WarpContext, held: Held) -> None:
+    def __init__(self, form: Form, slots: tuple[int | None, ...], warp: WarpContext, held: RegisterCache) -> None:
         super().__init__(form, warp)
         self._known, self._held, self._takes_any_nan = slots, held, form.definition.any_nan
         self.results: dict[int, Row] = {}

@@ -1,7 +1,8 @@
 """Which functions and variables a kernel can reach."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from warploom.compiler.analysis.graphs import reachable
 from warploom.compiler.linking.storage import ModuleStorage
 from warploom.isa.classify import traits_of
 from warploom.isa.program.instruction import Instruction
@@ -41,16 +42,7 @@ class CallGraph:
             callees = [each for each in candidates if each in storage.function_numbers and each not in kernels]
             self._callees[name] = set(callees)
             pending += callees
-        self._reach = {name: self._reachable(name) for name in self.functions}
-
-    def _reachable(self, name: str) -> set[str]:
-        found: set[str] = set()
-        pending = [name]
-        while pending:
-            fresh = self._callees[pending.pop()] - found
-            found |= fresh
-            pending += fresh
-        return found
+        self._reach = {name: reachable(name, self._callees.__getitem__) for name in self.functions}
 
     def reaching(self, names: set[str]) -> set[str]:
         """The named functions, and all that can call one of them."""
@@ -72,7 +64,7 @@ class CallGraph:
     def callers_first(self) -> list[str]:
         return sorted(self.functions, key=lambda name: -len(self._reach[name] | {name}))
 
-    def above_callers(self, name: str, end_of: Callable[[str], int], start: int = 0) -> int:
-        """Where a function's share of something may begin: past that of every caller that it cannot call back."""
+    def above_callers(self, name: str, ends: dict[str, int], start: int = 0) -> int:
+        """Where a function's stack or registers may begin: past the end of every caller that it cannot call back."""
         callers = (each for each, reach in self._reach.items() if name in reach and each not in self._reach[name])
-        return max(map(end_of, callers), default=start)
+        return max((ends[each] for each in callers), default=start)

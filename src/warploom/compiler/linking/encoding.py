@@ -23,8 +23,9 @@ class RegisterLayout:
 
     def __init__(self, operations: list[Operation]) -> None:
         counts: Counter[RegisterFile] = Counter()
-        for register in {each for operation in operations for each in (*operation.reads, *operation.writes)}:
-            counts[register.file] = max(counts[register.file], (register.number or 0) + register.rows)
+        used = (each for operation in operations for each in operation.reads + operation.writes)
+        for file, rows in {(each.file, (each.number or 0) + each.rows) for each in used}:
+            counts[file] = max(counts[file], rows)
         self._starts: dict[RegisterFile, int] = {}
         end = size_of(Warp)
         for file in RegisterFile:
@@ -46,17 +47,17 @@ class Patch(NamedTuple):
     sources: np.ndarray[Any, Any]
 
 
-class Encoding(NamedTuple):
+class EncodedOps(NamedTuple):
     words: np.ndarray[Any, Any]  # the ops without their handlers, then the slots that did not fit in them
     patches: dict[tuple[str, int], Patch]  # by function and bank
 
 
-def encode(operations: list[Operation], registers: RegisterLayout) -> Encoding:
+def encode(operations: list[Operation], registers: RegisterLayout) -> EncodedOps:
     words = [0] * (len(operations) * _OP_WORDS)
     copies: defaultdict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
     for start, operation in zip(range(0, len(words), _OP_WORDS), operations, strict=True):
         words[start + _GUARD] = _ALWAYS if operation.guard is None else registers.place(operation.guard)
-        words[start + _FLIP] = ALL_LANES * operation.guard_inverted
+        words[start + _FLIP] = ALL_LANES if operation.guard_inverted else 0
         slots = start + _SLOTS
         if operation.form.slot_count > OP_SLOTS:
             words[slots], slots = 4 * (len(words) - start), len(words)
@@ -73,6 +74,5 @@ def encode(operations: list[Operation], registers: RegisterLayout) -> Encoding:
                 for word in range(size // 4):
                     words[at + word] = content >> 32 * word & 0xFFFF_FFFF
     words += [0] * (len(words) % 2)
-    return Encoding(
-        np.array(words, np.uint32), {key: Patch(*np.array(pairs).T.copy()) for key, pairs in copies.items()}
-    )
+    patches = {key: Patch(*np.array(pairs).T.copy()) for key, pairs in copies.items()}
+    return EncodedOps(np.array(words, np.uint32), patches)

@@ -1,18 +1,19 @@
 """Joins a kernel and the functions it calls into one list of operations, with physical registers."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 from warploom.compiler.analysis.polling import may_poll
 from warploom.compiler.linking.call_graph import CallGraph
 from warploom.compiler.linking.storage import ModuleStorage, Placement
-from warploom.compiler.linking.symbols import FunctionSymbols, SharedLayout, parameter_placements
-from warploom.compiler.lowering.calls import CallLowering, frame_of
+from warploom.compiler.linking.symbols import FunctionSymbols, SharedLayout
+from warploom.compiler.lowering.calls import CallLowering
 from warploom.compiler.lowering.commutation import order_operands
 from warploom.compiler.lowering.contraction import contract
 from warploom.compiler.lowering.convergence import add_convergence
-from warploom.compiler.lowering.register_allocation import Liveness, Usage, pack
-from warploom.compiler.operations import Cursor, Operation, locating_errors
+from warploom.compiler.lowering.register_allocation import Liveness, pack
+from warploom.compiler.operations import ErrorLocator, Operation
 from warploom.errors import UnsupportedError
 from warploom.isa.classify import traits_of
 from warploom.isa.forms import bind
@@ -52,12 +53,11 @@ def _guard(guard: Operand | None) -> tuple[Register | None, bool]:
 
 
 class _Linker:
-    def __init__(self, storage: ModuleStorage, kernel: str, cursor: Cursor) -> None:
-        self.storage, self.cursor = storage, cursor
+    def __init__(self, storage: ModuleStorage, kernel: str, locator: ErrorLocator) -> None:
+        self.storage, self.locator = storage, locator
         self.graph = CallGraph(storage, kernel)
         self.kernel = self.graph.functions[kernel]
         self.shared = SharedLayout(storage, self.graph)
-        self.parameters = parameter_placements(self.kernel)
         self.first_pcs: dict[str, int] = {}
         self.symbols = {
             name: FunctionSymbols(storage, self.shared, function, self.first_pcs)
@@ -76,49 +76,43 @@ class _Linker:
     def bind(self, name: str, code: Code) -> list[Operation]:
         self.symbols[name].use(code)
         operations = []
-        self.cursor.function = name
+        self.locator.function = name
         for instruction in code.instructions:
-            self.cursor.instruction = instruction
+            self.locator.instruction = instruction
             form, slots = bind(instruction, self.symbols[name].resolve)
-            operations.append(
-                Operation(instruction, name, form, slots, traits_of(instruction), *_guard(instruction.guard))
-            )
-        self.cursor.instruction = None
+            guard, inverted = _guard(instruction.guard)
+            operations.append(Operation(instruction, name, form, slots, traits_of(instruction), guard, inverted))
+        self.locator.instruction = None
         return operations
 
     def lower(self, function: Function) -> Code:
         name = function.name
+        self.unbounded_stack |= self.graph.is_recursive(name)
+        self.stack_ends[name] = self.graph.above_callers(name, self.stack_ends)
         if self.storage.module.isa == "sass":
-            self.unbounded_stack |= self.graph.is_recursive(name)
-            self.stack_ends[name] = self.graph.above_callers(name, self.stack_ends.__getitem__)
             self.stack_ends[name] += function.directives.get("local_bytes", (0,))[0]
             end = Instruction("unreachable", (), (), line=1, implicit=True)
             return Code([*function.instructions, end], function.labels)
-        offsets = {name: each.address for name, each in self.parameters.items()} if function.is_kernel else {}
-        simple = simplify(function, offsets)
-        simple = add_convergence(
-            simple if self.storage.module.debug else order_operands(contract(simple)), self.pollers
-        )
-        floor = frame_of(self.kernel).size
-        lowered = CallLowering(function, simple, floor, lambda call: [])
+        offsets = {name: each.address for name, each in self.symbols[name].parameters.items()}
+        code = simplify(function, offsets)
+        code = add_convergence(code if self.storage.module.debug else order_operands(contract(code)), self.pollers)
+        floor = self.symbols[self.kernel.name].frame.size
+        lowered = CallLowering(function, code, floor, lambda call: [])
         if self.graph.is_recursive(name):
-            liveness = _liveness(lowered.code, self.bind(name, lowered.code))
+            liveness = Liveness(lowered.code, self.bind(name, lowered.code))
             saved = [liveness.live_before(lowered.code.labels[label]) for label in lowered.return_labels]
-            lowered = CallLowering(function, simple, floor, saved.__getitem__)
-        self.unbounded_stack |= lowered.allocates or self.graph.is_recursive(name)
-        frame = frame_of(function)
-        own = frame.size + (0 if function.is_kernel else frame.alignment) + lowered.pushed_bytes
-        self.stack_ends[name] = self.graph.above_callers(name, self.stack_ends.__getitem__) + own
+            lowered = CallLowering(function, code, floor, saved.__getitem__)
+        self.unbounded_stack |= lowered.allocates
+        frame = self.symbols[name].frame
+        self.stack_ends[name] += frame.size + (0 if function.is_kernel else frame.alignment) + lowered.pushed_bytes
         return lowered.code
 
-    def number_registers(self, name: str, code: Code, operations: list[Operation]) -> None:
+    def number_registers(self, name: str, code: Code, operations: list[Operation]) -> Iterator[Operation]:
         """A function's rows lie above its callers'. Row 0 is the stack pointer."""
-        first_free = {
-            file: self.graph.above_callers(name, self.register_ends[file].__getitem__, 1) for file in _PACKED_FILES
-        }
-        numbers = pack(_liveness(code, operations), first_free) if self.storage.module.isa == "ptx" else {}
-        for file in _PACKED_FILES:
-            self.register_ends[file][name] = first_free[file]
+        first_free = {file: self.graph.above_callers(name, ends, 1) for file, ends in self.register_ends.items()}
+        numbers = pack(Liveness(code, operations), first_free) if self.storage.module.isa == "ptx" else {}
+        for file, ends in self.register_ends.items():
+            ends[name] = first_free[file]
         physical: dict[str, Register] = {}
 
         def numbered(register: Register) -> Register:
@@ -131,17 +125,14 @@ class _Linker:
                     numbers[register.name], self.barrier_count = self.barrier_count, self.barrier_count + 1
                 elif register.name not in numbers:
                     raise UnsupportedError(f"machine code cannot use the virtual register {register.name}")
-                physical[register.name] = replace(register, number=numbers[register.name])
+                physical[register.name] = Register(register.name, register.bits, register.file, numbers[register.name])
             return physical[register.name]
 
         for operation in operations:
-            self.cursor.instruction = operation.instruction
-            operation.guard = operation.guard and numbered(operation.guard)
-            operation.slots = [
-                slot._replace(content=numbered(slot.content)) if isinstance(slot.content, Register) else slot
-                for slot in operation.slots
-            ]
-        self.cursor.instruction = None
+            self.locator.instruction = operation.instruction
+            is_numbered = all(numbered(each) is each for each in operation.reads + operation.writes)
+            yield operation if is_numbered else operation.with_registers(numbered)
+        self.locator.instruction = None
 
     def link(self) -> LinkedCode:
         order = self.graph.callers_first()
@@ -149,27 +140,20 @@ class _Linker:
         length = 0
         for name in order:
             self.first_pcs[name], length = length, length + len(codes[name].instructions)
-        operations = []
-        for name in order:
-            own = self.bind(name, codes[name])
-            self.number_registers(name, codes[name], own)
-            operations += own
+        operations: list[Operation] = []
+        for name, code in codes.items():
+            operations += self.number_registers(name, code, self.bind(name, code))
         return LinkedCode(
             operations,
             {name: [self.first_pcs[name] + each for each in self.symbols[name].code_targets] for name in order},
             {name: self.storage.scope_of(self.graph.functions[name]).banks for name in order},
-            list(self.parameters.values()),
+            list(self.symbols[self.kernel.name].parameters.values()),
             self.kernel.directives.get("shared_bytes", (self.shared.static_bytes,))[0],
             max(self.stack_ends.values()),
             self.unbounded_stack,
         )
 
 
-def _liveness(code: Code, operations: list[Operation]) -> Liveness:
-    return Liveness(code, [Usage(each.reads, each.writes) for each in operations])
-
-
 def link(storage: ModuleStorage, kernel: str) -> LinkedCode:
-    cursor = Cursor()
-    with locating_errors(storage.module, kernel, cursor):
-        return _Linker(storage, kernel, cursor).link()
+    with ErrorLocator(storage.module, kernel) as locator:
+        return _Linker(storage, kernel, locator).link()

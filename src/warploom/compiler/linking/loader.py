@@ -16,7 +16,7 @@ from warploom.compiler.codegen.handler import Half, handler_address
 from warploom.compiler.linking.encoding import RegisterLayout, encode
 from warploom.compiler.linking.linker import link
 from warploom.compiler.linking.storage import ModuleStorage, Placement
-from warploom.compiler.operations import Cursor, Operation, locating_errors
+from warploom.compiler.operations import ErrorLocator, Operation
 from warploom.errors import InputError
 from warploom.isa.arch.generations import architecture_of
 from warploom.isa.binary.targets import Target
@@ -70,18 +70,17 @@ class LinkedKernel:
                 users[operation.form, Half.APPLY].append(pc)
         compile_ahead(users)
         first, second = [0] * len(self.operations), [0] * len(self.operations)
-        cursor = Cursor()
-        with locating_errors(self.storage.module, self.name, cursor):
+        with ErrorLocator(self.storage.module, self.name) as locator:
             for (form, half), pcs in users.items():
                 operation = self.operations[pcs[0]]
-                cursor.function, cursor.instruction = operation.function, operation.instruction
+                locator.function, locator.instruction = operation.function, operation.instruction
                 address, addresses = handler_address(form, half), second if half is Half.APPLY else first
                 for pc in pcs:
                     addresses[pc] = address
         return self.with_handlers(first, second)
 
     def with_handlers(self, first: list[int], second: list[int]) -> Handlers:
-        """Of each operation's first half, or its whole, and of its second."""
+        """`first` has the handler of each operation, or of its issue half, and `second` that of its apply half."""
         ops = self.encoding.words.view(np.int64).copy()
         ops[: len(first) * OP_BYTES // 8 : OP_BYTES // 8] = first
         return Handlers(ops.view(np.uint8), Array.holding(i64, np.array(second, np.int64)))
@@ -98,9 +97,8 @@ class LoadedModule:
         managed: dict[str, int] | None = None,
     ) -> None:
         self.module = module
-        self._storage: ModuleStorage = ModuleStorage(
-            module, memory, variables_from._storage if variables_from else None, managed
-        )
+        sibling = variables_from._storage if variables_from else None
+        self._storage: ModuleStorage = ModuleStorage(module, memory, sibling, managed)
         self._kernels: dict[str, LinkedKernel] = {}
         self._lock = threading.Lock()
 

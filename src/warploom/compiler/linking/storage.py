@@ -23,7 +23,7 @@ class Placement(NamedTuple):
     size: int
 
 
-class Stored(NamedTuple):
+class StoredVariable(NamedTuple):
     generic: int
     in_space: int  # for a constant, its offset in its bank
     size: int
@@ -36,11 +36,11 @@ def _driver_module() -> Module:
     return parse_module(files(__package__).joinpath("driver_functions.ptx").read_text(), "the driver")
 
 
-class Scope:
+class Scope(NamedTuple):
     """The variables of a module, or the static ones of a function, and the constant banks that hold them."""
 
-    def __init__(self, variables: dict[str, Stored], banks: dict[int, int]) -> None:
-        self.variables, self.banks = variables, banks
+    variables: dict[str, StoredVariable]
+    banks: dict[int, int]
 
 
 class ModuleStorage:
@@ -67,7 +67,7 @@ class ModuleStorage:
             if sibling and name in sibling.scope.variables and variable.bank == VARIABLE_BANK:
                 self.scope.variables[name] = sibling.scope.variables[name]
             elif managed and name in managed:
-                self.scope.variables[name] = Stored(managed[name], managed[name], variable.size)
+                self.scope.variables[name] = StoredVariable(managed[name], managed[name], variable.size)
         self._store([each for name, each in module.variables.items() if name not in self.scope.variables], self.scope)
         for name, stored in self.scope.variables.items():
             if managed is not None and module.variables[name].managed and stored.generic in self._allocations:
@@ -92,7 +92,7 @@ class ModuleStorage:
         self._allocations.append(allocate(size, max(alignment, 512)))
         return self._allocations[-1]
 
-    def _place_constant(self, variable: Variable, scope: Scope) -> Stored:
+    def _place_constant(self, variable: Variable, scope: Scope) -> StoredVariable:
         banks = (self.scope if variable.bank == VARIABLE_BANK else scope).banks
         if variable.bank not in banks:
             banks[variable.bank] = self._allocate(BANK_BYTES, 1)
@@ -102,7 +102,7 @@ class ModuleStorage:
         if not (0 <= offset <= BANK_BYTES - variable.size and 0 < variable.bank < CONSTANT_BANKS):
             raise InputError(f"{self.module.origin}: {variable.name} does not fit in the 64 KiB of a constant bank")
         self._bank_ends[bank] = max(end, offset + variable.size)
-        return Stored(bank + offset, offset, variable.size)
+        return StoredVariable(bank + offset, offset, variable.size)
 
     def _store(self, variables: Iterable[Variable], scope: Scope) -> None:
         static = [each for each in variables if each.space in ("global", "const") and not each.external]
@@ -112,7 +112,7 @@ class ModuleStorage:
             else:
                 home = self.memory.variable_homes.get(variable.name)
                 address = home or self._allocate(variable.size, variable.alignment, variable.managed)
-                scope.variables[variable.name] = Stored(address, address, variable.size)
+                scope.variables[variable.name] = StoredVariable(address, address, variable.size)
         for variable in static:
             content = self.memory.view(scope.variables[variable.name].generic, variable.size)
             content[: len(variable.initial)] = variable.initial

@@ -14,7 +14,7 @@ _SHARED_BASE = Special("%shared_base")
 _DYNAMIC_ALIGNMENT = 16
 
 
-def parameter_placements(kernel: Function) -> dict[str, Placement]:
+def _parameter_placements(kernel: Function) -> dict[str, Placement]:
     variables = [each for each in kernel.parameters if isinstance(each, Variable)]
     if len(variables) != len(kernel.parameters):
         raise UnsupportedError(f"the parameters of kernel {kernel.name} must be in .param space")
@@ -53,8 +53,8 @@ class FunctionSymbols:
     ) -> None:
         self._storage, self._shared, self._function, self._first_pcs = storage, shared, function, first_pcs
         self._scope = storage.scope_of(function)
-        self._frame = frame_of(function)
-        self._parameters = parameter_placements(function) if function.is_kernel else {}
+        self.frame = frame_of(function)
+        self.parameters = _parameter_placements(function) if function.is_kernel else {}
         self.use(Code([], {}))
 
     def use(self, code: Code) -> None:
@@ -76,14 +76,15 @@ class FunctionSymbols:
             number = self._storage.function_numbers[function.name]
             return Immediate(code_address(number, self.code_targets.index(index)) + symbol.offset)
         generic = symbol.generic or use == "generic"
-        if name in self._parameters:
-            return Immediate(self._parameters[name].address + symbol.offset)
-        if name in self._frame.offsets:
-            offset = self._frame.offsets[name] + symbol.offset + generic * LOCAL_WINDOW
+        if name in self.parameters:
+            return Immediate(self.parameters[name].address + symbol.offset)
+        if name in self.frame.offsets:
+            offset = self.frame.offsets[name] + symbol.offset + (LOCAL_WINDOW if generic else 0)
             return Immediate(offset) if function.is_kernel else Address((FRAME_POINTER,), offset)
         variable = function.variables.get(name) or self._storage.module.variables.get(name)
         if variable and variable.space == "shared":
-            return Address((_SHARED_BASE,), self._shared.offset(variable) + symbol.offset + generic * SHARED_WINDOW)
+            offset = self._shared.offset(variable) + symbol.offset + (SHARED_WINDOW if generic else 0)
+            return Address((_SHARED_BASE,), offset)
         return Immediate(self._storage.address_of(Symbol(name, symbol.offset, generic), self._scope))
 
 

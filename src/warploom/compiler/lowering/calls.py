@@ -47,14 +47,12 @@ def _call_area(passed: Sequence[Variable | Operand]) -> tuple[list[int], int]:
 
 def frame_of(function: Function) -> Frame:
     own = [each for each in function.variables.values() if each.space in ("local", "param")]
-    starts, end = place((round_up(each.size, 4), max(each.alignment, 4)) for each in own)
     alignment = max([STACK_ALIGNMENT, *(each.alignment for each in own)])
+    if not function.is_kernel:
+        # The prologue copies parameters here, since an aligned frame is not at a fixed distance from them.
+        own += [each for each in (*function.results, *function.parameters) if isinstance(each, Variable)]
+    starts, end = place((round_up(each.size, 4), max(each.alignment, 4)) for each in own)
     offsets = {each.name: start for each, start in zip(own, starts, strict=True)}
-    # The prologue copies parameters here, since an aligned frame is not at a fixed distance from them.
-    passed = [] if function.is_kernel else [*function.results, *function.parameters]
-    in_memory = [each for each in passed if isinstance(each, Variable)]
-    starts, end = place(((round_up(each.size, 4), max(each.alignment, 4)) for each in in_memory), end)
-    offsets.update({each.name: start for each, start in zip(in_memory, starts, strict=True)})
     return Frame(offsets, round_up(end, STACK_ALIGNMENT), alignment)
 
 
@@ -65,6 +63,8 @@ class CallLowering:
         self._function, self._floor, self._saved = function, floor, saved
         self._rewriter = rewriter = Rewriter(code)
         self._incoming = Register("$incoming", 32)
+        passed = [*function.results, *function.parameters]
+        self._interface = list(zip(passed, _call_area(passed)[0], strict=True))
         self.return_labels: list[str] = []
         self.pushed_bytes = 0  # the most that any one call pushes
         self.allocates = False
@@ -78,10 +78,8 @@ class CallLowering:
                     self._return()
                 case result, size, *alignment if Trait.STACK_ALLOCATE in traits:
                     self.allocates = True
-                    widest = max(
-                        [STACK_ALIGNMENT, *(int(each.value) for each in alignment if isinstance(each, Immediate))]
-                    )
-                    rewriter.replace("push", STACK_POINTER, STACK_POINTER, size, widest, floor)
+                    asked = [int(each.value) for each in alignment if isinstance(each, Immediate)]
+                    rewriter.replace("push", STACK_POINTER, STACK_POINTER, size, max([STACK_ALIGNMENT, *asked]), floor)
                     rewriter.add("mov.u32", result, STACK_POINTER, guard=instruction.guard)
                 case (result,) if Trait.STACK_SAVE in traits:
                     rewriter.replace("mov.u32", result, STACK_POINTER)
@@ -106,10 +104,6 @@ class CallLowering:
         else:
             add(f"ld.frame.{type}", item, Address((base,), offset))
 
-    def _own_interface(self) -> list[tuple[Variable | Register, int]]:
-        passed = [*self._function.results, *self._function.parameters]
-        return list(zip(passed, _call_area(passed)[0], strict=True))
-
     def _enter(self, uses_stack: bool) -> None:
         add = self._rewriter.add
         if self._function.is_kernel:
@@ -120,12 +114,12 @@ class CallLowering:
         add("mov.u32", self._incoming, STACK_POINTER)
         add("push", STACK_POINTER, STACK_POINTER, frame.size, frame.alignment, self._floor)
         add("mov.u32", FRAME_POINTER, STACK_POINTER)
-        for item, offset in self._own_interface()[len(self._function.results) :]:
+        for item, offset in self._interface[len(self._function.results) :]:
             self._transfer(item, self._incoming, offset, outward=False)
 
     def _return(self) -> None:
         add = self._rewriter.add
-        for item, offset in self._own_interface()[: len(self._function.results)]:
+        for item, offset in self._interface[: len(self._function.results)]:
             self._transfer(item, self._incoming, offset, outward=True)
         add("mov.u32", STACK_POINTER, self._incoming)
         add("ld.frame.b64", _RETURN_ADDRESS, Address((STACK_POINTER,)))

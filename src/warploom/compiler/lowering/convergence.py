@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from itertools import accumulate
 
-from warploom.compiler.analysis.dominators import immediate_post_dominators
 from warploom.compiler.analysis.flow_graph import BasicBlock, FlowGraph, branch_target
+from warploom.compiler.analysis.graphs import immediate_post_dominators
 from warploom.compiler.analysis.polling import may_poll
 from warploom.isa.classify import traits_of
 from warploom.isa.program.operands import Register, RegisterFile

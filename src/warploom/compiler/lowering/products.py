@@ -15,7 +15,7 @@ from warploom.isa.traits import Trait
 
 
 @dataclass(eq=False)
-class Product:
+class FloatProduct:
     index: int
     instruction: Instruction
     stretch: range
@@ -25,7 +25,7 @@ class Product:
 
 
 class Term(NamedTuple):
-    product: Product
+    product: FloatProduct
     negated: bool
 
 
@@ -38,24 +38,21 @@ class Sum:
 def names_read(instruction: Instruction) -> list[str]:
     """A guarded instruction may keep what its result held."""
     keeps_first = instruction.guard is not None or not names_written(instruction)
-    return list(names_in(Vector(instruction.operands[not keeps_first :])))
+    return list(names_in(Vector(instruction.operands if keeps_first else instruction.operands[1:])))
 
 
-def _passes_on(instruction: Instruction, product: Product) -> bool:
+def _passes_on(instruction: Instruction, product: FloatProduct) -> bool:
     if instruction.guard or not isinstance(instruction.operands[0], Register):
         return False
     return Trait.MOVE in traits_of(instruction) or float_rules.negates(instruction, product.instruction)
-
-
-def _has_branches(instruction: Instruction) -> bool:
-    return Trait.CALL in traits_of(instruction) or float_rules.has_slow_path(instruction)
 
 
 def _stretches(code: Code) -> Iterator[range]:
     """The runs of instructions that are straight in the machine code too."""
     for start, end, _ in FlowGraph.of_function(code).blocks:
         for index in range(start, end):
-            if index + 1 == end or _has_branches(code.instructions[index]):
+            instruction = code.instructions[index]
+            if index + 1 == end or Trait.CALL in traits_of(instruction) or float_rules.has_slow_path(instruction):
                 yield range(start, index + 1)
                 start = index + 1
 
@@ -94,7 +91,7 @@ class _Tracker:
             product, negated = terms[1]
             other_uses, result = [], Term(product, negated != float_rules.negates(instruction, product.instruction))
         elif float_rules.is_fusable_product(instruction) and isinstance(instruction.operands[0], Register):
-            result = Term(Product(index, instruction, stretch, travels=any(constant)), negated=False)
+            result = Term(FloatProduct(index, instruction, stretch, travels=any(constant)), negated=False)
         for term in filter(None, map(self.term_in, other_uses)):
             term.product.fusable = False
         for name in names_written(instruction):

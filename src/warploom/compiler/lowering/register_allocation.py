@@ -3,20 +3,11 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import or_
-from typing import NamedTuple
 
-from warploom.compiler.analysis.flow_graph import FlowGraph, Summary
+from warploom.compiler.analysis.flow_graph import BlockEffect, FlowGraph
+from warploom.compiler.operations import Operation
 from warploom.isa.program.operands import Register, RegisterFile
 from warploom.isa.program.rewriting import Code
-
-
-class Usage(NamedTuple):
-    """The registers of one instruction."""
-
-    reads: list[Register]
-    writes: list[Register]
 
 
 def _members(bits: int) -> Iterator[int]:
@@ -28,16 +19,17 @@ def _members(bits: int) -> Iterator[int]:
 class Liveness:
     """Of virtual data and predicate registers. Each lane has its own, so divergence changes nothing."""
 
-    def __init__(self, code: Code, usages: Sequence[Usage]) -> None:
+    def __init__(self, code: Code, operations: Sequence[Operation]) -> None:
         self.registers: list[Register] = []
         self._numbers: dict[str, int] = {}
-        self._reads = [self._number(usage.reads) for usage in usages]
-        self._writes = [self._number(usage.writes) for usage in usages]
+        self._reads = [self._number(each.reads) for each in operations]
+        self._writes = [self._number(each.writes) for each in operations]
         self._kills = [each.guard is None for each in code.instructions]
         graph = FlowGraph.of_function(code)
         self._blocks = graph.blocks
-        self._live_in = graph.live_into_blocks([self._summary(block.start, block.end) for block in self._blocks])
-        self._live_out = [reduce(or_, (self._live_in[each] for each in block.successors), 0) for block in self._blocks]
+        self._live_in, self._live_out = graph.block_liveness(
+            [self._effect(start, end) for start, end, _ in graph.blocks]
+        )
 
     def _number(self, registers: list[Register]) -> list[int]:
         numbers = []
@@ -49,18 +41,18 @@ class Liveness:
                 numbers.append(self._numbers[register.name])
         return numbers
 
-    def _summary(self, start: int, end: int) -> Summary:
+    def _effect(self, start: int, end: int) -> BlockEffect:
         needed: set[int] = set()
         killed: set[int] = set()
         for index in range(start, end):
             needed.update(each for each in self._reads[index] if each not in killed)
             if self._kills[index]:
                 killed.update(self._writes[index])
-        return Summary(sum(1 << each for each in needed), sum(1 << each for each in killed))
+        return BlockEffect(sum(1 << each for each in needed), sum(1 << each for each in killed))
 
     def live_before(self, index: int) -> list[Register]:
         number = next(number for number, block in enumerate(self._blocks) if index < block.end)
-        needed, killed = self._summary(index, self._blocks[number].end)
+        needed, killed = self._effect(index, self._blocks[number].end)
         return [self.registers[each] for each in _members(needed | self._live_out[number] & ~killed)]
 
     def intervals(self) -> list[tuple[int, int, Register]]:

@@ -49,7 +49,6 @@ class Architecture:
     capabilities: range  # 90 stands for sm_90
     pipes: Mapping[str, PipeUse]  # by opcode, or by an opcode and one modifier that changes its use
     launch_constants: Mapping[str, int]  # the offset in constant bank 0 of each fact about a launch
-    is_lifted: bool = True  # whether its machine code runs here; if not, its PTX and its traces still do
     target_suffix: str = ""  # of the compilation target that has all of its instructions
     reserved_shared_bytes: int = 0  # what the driver keeps at the start of each block's shared memory
     cubin_counts_reserved_shared: bool = False  # whether a kernel's static shared size includes those bytes

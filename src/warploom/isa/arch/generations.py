@@ -10,7 +10,6 @@ from warploom.isa.arch.architecture import Architecture, Pipe, using
 VOLTA = Architecture(
     name="Volta",
     capabilities=range(70, 75),
-    is_lifted=False,
     pipes={
         **using(Pipe.FP32, "FADD FMUL FFMA FADD32I FMUL32I FFMA32I"),
         **using(Pipe.IMAD, "IMAD IMUL IMUL32I IDP IDP4A"),
@@ -31,10 +30,10 @@ VOLTA = Architecture(
         **using(Pipe.NONE, "NOP BRA BRX CALL RET EXIT BSSY BSYNC BREAK BMOV YIELD WARPSYNC NANOSLEEP"),
         **using(Pipe.NONE, "BAR DEPBAR ERRBAR CCTL MEMBAR"),
     },
-    launch_constants={},
+    launch_constants={},  # without them its machine code cannot run, though its PTX and its traces do
 )
 
-_SHARED_BY_ALL = {
+COMMON_LAUNCH_CONSTANTS = {
     "block": 0x00,
     "grid": 0x0C,
     "shared_window": 0x18,
@@ -49,7 +48,6 @@ TURING = replace(
     VOLTA,
     name="Turing",
     capabilities=range(75, 80),
-    is_lifted=True,
     pipes={
         **VOLTA.pipes,
         **using(Pipe.UNIFORM, "UIADD3 UIMAD UISETP ULEA UCLEA ULOP ULOP3 ULOP32I USHF USHL USHR UBMSK USGXT UPRMT"),
@@ -61,7 +59,7 @@ TURING = replace(
         **using(Pipe.NONE, "BRXU"),
     },
     launch_constants={
-        **_SHARED_BY_ALL,
+        **COMMON_LAUNCH_CONSTANTS,
         "bank_address": 0x40,
         "variables_address": 0x50,
         "workspace": 0x8C,
@@ -113,7 +111,7 @@ HOPPER = replace(
         **using(Pipe.NONE, "ELECT ENDCOLLECTIVE CGAERRBAR FENCE WARPGROUP"),
     },
     launch_constants={
-        **_SHARED_BY_ALL,
+        **COMMON_LAUNCH_CONSTANTS,
         "workspace": 0x44,
         "reserved_shared_end": 0x68,
         "bank_address": 0xC0,
@@ -138,10 +136,10 @@ HOPPER = replace(
 )
 
 ARCHITECTURES = (VOLTA, TURING, AMPERE, ADA, HOPPER)
-_LIFTED = [each.capabilities for each in ARCHITECTURES if each.is_lifted]
+_LIFTED = [each.capabilities for each in ARCHITECTURES if each.launch_constants]
 LIFTED_CAPABILITIES = range(_LIFTED[0].start, _LIFTED[-1].stop)
 
 
 def architecture_of(capability: int) -> Architecture:
-    """A capability that no table has is taken to be like the nearest that one has."""
+    """A capability that no table has gets the oldest or the newest table."""
     return next((each for each in ARCHITECTURES if capability < each.capabilities.stop), ARCHITECTURES[-1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.operands import Vector
 
-_FACTOR_BITS = {"tf32": 32, "f16": 16, "bf16": 16, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "s4": 4, "u4": 4, "b1": 1}
+FACTOR_BITS = {"tf32": 32, "f16": 16, "bf16": 16, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "s4": 4, "u4": 4, "b1": 1}
 
 
 class ProductShape(NamedTuple):
@@ -19,7 +19,7 @@ class ProductShape(NamedTuple):
 
     @property
     def multiply_adds(self) -> int:
-        return self.rows * self.columns * self.depth >> self.is_sparse
+        return self.rows * self.columns * self.depth // (2 if self.is_sparse else 1)
 
 
 def product_shape(instruction: Instruction) -> ProductShape:
@@ -27,5 +27,5 @@ def product_shape(instruction: Instruction) -> ProductShape:
     sizes = next(found for word in modifiers if (found := re.fullmatch(r"m(\d+)n(\d+)k(\d+)", word)))
     rows, columns, depth = map(int, sizes.groups())
     is_sparse = any(word.startswith("sp") for word in modifiers)
-    factor_bits = min((_FACTOR_BITS[word] for word in modifiers if word in _FACTOR_BITS), default=16)
+    factor_bits = min((FACTOR_BITS[word] for word in modifiers if word in FACTOR_BITS), default=16)
     return ProductShape(rows, columns, depth, is_sparse, factor_bits, isinstance(instruction.operands[1], Vector))

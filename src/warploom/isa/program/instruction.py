@@ -1,9 +1,11 @@
 """One instruction, with what the compiler said about it."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warploom.isa.program.operands import Operand
+from warploom.isa.traits import Traits
 
 
 class SourceLine(NamedTuple):
@@ -23,12 +25,12 @@ class Schedule(NamedTuple):
     """The scheduling bits of a machine instruction."""
 
     mnemonic: str  # as NVIDIA spells it, such as "IMAD.MOV.U32": it decides the pipe
-    stall_cycles: int
-    yields: bool
-    write_barrier: int | None
-    read_barrier: int | None
-    wait_mask: int
-    reuse_mask: int
+    stall_cycles: int = 0
+    yields: bool = False
+    write_barrier: int | None = None
+    read_barrier: int | None = None
+    wait_mask: int = 0
+    reuse_mask: int = 0
 
 
 @dataclass(slots=True)
@@ -43,11 +45,17 @@ class Instruction:
     source: SourceLine | None = None
     schedule: Schedule | None = None
     implicit: bool = False  # added by lowering: it is not counted, and takes no issue slot
+    known_traits: Traits | None = field(default=None, init=False, repr=False, compare=False)  # kept by `traits_of`
 
     @property
     def mnemonic(self) -> str:
         """Empty in PTX."""
         return self.schedule.mnemonic if self.schedule else ""
+
+    @property
+    def variant(self) -> Hashable:
+        """Instructions of one form that have equal variants have the same traits and the same cost."""
+        return self.implicit, self.mnemonic
 
     @property
     def name(self) -> str:

@@ -97,4 +97,6 @@ def _format_modified(modified: Modified) -> str:
         text += f".{modified.select}"
     if modified.absolute:
         text = f"|{text}|"
-    return ("!" if is_predicate else "~") * modified.invert + "-" * modified.negate + text
+    if modified.negate:
+        text = f"-{text}"
+    return ("!" if is_predicate else "~") + text if modified.invert else text

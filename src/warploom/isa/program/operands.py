@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
+
+FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 
 
 class RegisterFile(Enum):
@@ -14,6 +18,8 @@ class RegisterFile(Enum):
     UNIFORM = "UR"  # 32 bits a warp
     UNIFORM_PREDICATE = "UP"  # one bit a warp
     BARRIER = "B"  # the lanes that a convergence barrier waits for; reads and writes as a uniform b32
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and linking hashes every register
 
     @property
     def row_bits(self) -> int:
@@ -56,6 +62,16 @@ class FloatBits:
 
     encoding: int
     bits: int
+
+    @classmethod
+    def nearest(cls, value: float, bits: int) -> FloatBits:
+        try:
+            return cls(int.from_bytes(struct.pack(FLOAT_FORMATS[bits], float(value)), "little"), bits)
+        except OverflowError:
+            return cls.nearest(math.copysign(math.inf, value), bits)
+
+    def __float__(self) -> float:
+        return float(struct.unpack(FLOAT_FORMATS[self.bits], self.encoding.to_bytes(self.bits // 8, "little"))[0])
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,8 +38,8 @@ def format_module(module: Module) -> str:
     sources = (instruction.source for function in functions for instruction in function.instructions)
     files = {file: number for number, file in enumerate(dict.fromkeys(line.file for line in sources if line), 1)}
     paragraphs = [
-        [f"{TAG_COMMENT}{module.tag}"] * bool(module.tag),
-        [f".target {module.target}{', debug' * module.debug}", f".isa {module.isa}"],
+        [f"{TAG_COMMENT}{module.tag}"] if module.tag else [],
+        [f".target {module.target}{', debug' if module.debug else ''}", f".isa {module.isa}"],
         [f".file {number} {quote(file)}" for file, number in files.items()],
         [f".extern .func {spell_name(name)};" for name in _undefined_names(module, functions)],
         [f"{_format_variable(variable)};" for variable in module.variables.values()],
@@ -120,7 +120,9 @@ def _format_parameter(parameter: Variable | Register) -> str:
 
 
 def _format_variable(variable: Variable) -> str:
-    words = [".extern"] * variable.external + [f".{variable.space}"] + [".attribute(.managed)"] * variable.managed
+    words = [f".extern .{variable.space}" if variable.external else f".{variable.space}"]
+    if variable.managed:
+        words.append(".attribute(.managed)")
     if variable.size == variable.alignment in (1, 2, 4, 8) and not variable.initial:
         words.append(f".b{8 * variable.size} {spell_name(variable.name)}")
     else:
@@ -146,7 +148,7 @@ def _format_relocation(relocation: Relocation) -> str:
 
 def _format_line(instruction: Instruction, isa: Isa) -> str:
     position = f"{instruction.line:#06x}:" if isa == "sass" else f"{instruction.line}:".ljust(6)
-    guard = (".implicit " * instruction.implicit + _format_guard(instruction)).rstrip()
+    guard = f"{'.implicit' if instruction.implicit else ''} {_format_guard(instruction)}".strip()
     line = f"{_INDENT}{position} {guard:>{_GUARD_COLUMNS}} {_format_operation(instruction)};"
     return f"{line:{_SCHEDULE_COLUMN - 1}} {_format_schedule(instruction.schedule)}" if instruction.schedule else line
 
@@ -175,5 +177,5 @@ def _format_schedule(schedule: Schedule) -> str:
         "write": schedule.write_barrier,
         "reuse": bits(schedule.reuse_mask) or None,
     }
-    words = [mnemonic, f"stall={schedule.stall_cycles}", *["yield"] * schedule.yields]
+    words = [mnemonic, f"stall={schedule.stall_cycles}{' yield' if schedule.yields else ''}"]
     return f"[{' '.join(words + [f'{name}={value}' for name, value in fields.items() if value is not None])}]"

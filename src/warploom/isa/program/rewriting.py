@@ -16,6 +16,12 @@ class Code(NamedTuple):
     labels: dict[str, int]
 
 
+def implicit_instruction(name: str, *operands: Operand | int) -> Instruction:
+    opcode, *modifiers = name.split(".")
+    values = tuple(Immediate(each) if isinstance(each, int) else each for each in operands)
+    return Instruction(opcode, tuple(modifiers), values, implicit=True)
+
+
 class Rewriter:
     """Iterate over it, and for each old instruction add whatever stands in its place."""
 
@@ -43,12 +49,11 @@ class Rewriter:
 
     def add(self, name: str, *operands: Operand | int, guard: Operand | None = None, counted: bool = False) -> None:
         """Exactly one of the instructions that stand for an old one should be `counted`."""
-        opcode, *modifiers = name.split(".")
-        values = tuple(Immediate(each) if isinstance(each, int) else each for each in operands)
-        implicit = not counted or self.origin.implicit
-        self.code.instructions.append(
-            Instruction(opcode, tuple(modifiers), values, guard, self.origin.line, self.origin.source, None, implicit)
-        )
+        origin = self.origin
+        added = implicit_instruction(name, *operands)
+        added.guard, added.line, added.source = guard, origin.line, origin.source
+        added.implicit = origin.implicit or not counted
+        self.code.instructions.append(added)
 
     def replace(self, name: str, *operands: Operand | int) -> None:
         self.add(name, *operands, guard=self.origin.guard, counted=True)
@@ -61,9 +66,8 @@ def negated(guard: Operand) -> Operand:
 def minus(operand: Operand, negate: bool = True) -> Operand:
     if not negate:
         return operand
-    return (
-        replace(operand, negate=not operand.negate) if isinstance(operand, Modified) else Modified(operand, negate=True)
-    )
+    modified = operand if isinstance(operand, Modified) else Modified(operand)
+    return replace(modified, negate=not modified.negate)
 
 
 def names_in(operand: Operand | None) -> Iterator[str]:

@@ -1,12 +1,20 @@
 """What the text says about instructions beside their meaning: source lines, schedules and pragmas."""
 
+from functools import partial
+from typing import Any
+
 from warploom.isa.program.instruction import Schedule, SourceLine
 from warploom.isa.ptx.constants import read_count, read_offset
 from warploom.isa.ptx.tokens import Tokens
 
-_BARRIERS = 6
-_REUSE_SLOTS = 4
-_MAX_STALL_CYCLES = 15
+# For each `name=` in a schedule: its field, what its numbers are, and how many values they have.
+_SCHEDULE_FIELDS = {
+    "stall": ("stall_cycles", "a number of cycles", 16),
+    "write": ("write_barrier", "a barrier", 6),
+    "read": ("read_barrier", "a barrier", 6),
+    "wait": ("wait_mask", "a barrier", 6),
+    "reuse": ("reuse_mask", "an operand slot", 4),
+}
 
 
 class SourceLines:
@@ -25,7 +33,8 @@ class SourceLines:
         self.current = self._source_line(place)
         if tokens.accept(","):
             tokens.expect("function_name")
-            tokens.take() if tokens.peek() == ".debug_str" else tokens.name("a label")
+            if not tokens.accept(".debug_str"):
+                tokens.name("a label")
             read_offset(tokens)
             tokens.expect(",")
             tokens.expect("inlined_at")
@@ -50,36 +59,19 @@ def skip_pragma(tokens: Tokens) -> None:
 
 def read_schedule(tokens: Tokens) -> Schedule:
     """`[FFMA stall=4 yield write=1 read=2 wait=0,3 reuse=0]`, of which only the mnemonic is required."""
-
-    def number(what: str, below: int) -> int:
-        return read_count(tokens, f"{what} from 0 to {below - 1}", below)
-
-    def mask(what: str, below: int) -> int:
-        return sum({1 << bit for bit in tokens.separated(lambda: number(what, below))})
-
-    def field(name: str) -> bool:
-        if found := tokens.accept(name):
-            tokens.expect("=")
-        return found
-
     tokens.expect("[")
     if not tokens.peek()[:1].isupper() and tokens.peek()[:1] != '"':
         raise tokens.expected("a mnemonic such as FFMA")
     mnemonic = tokens.string() if tokens.peek()[0] == '"' else tokens.take()
-    stall_cycles, yields, write_barrier, read_barrier, wait_mask, reuse_mask = 0, False, None, None, 0, 0
+    fields: dict[str, Any] = {}
     while not tokens.accept("]"):
-        if field("stall"):
-            stall_cycles = number("a number of cycles", _MAX_STALL_CYCLES + 1)
-        elif tokens.accept("yield"):
-            yields = True
-        elif field("write"):
-            write_barrier = number("a barrier", _BARRIERS)
-        elif field("read"):
-            read_barrier = number("a barrier", _BARRIERS)
-        elif field("wait"):
-            wait_mask = mask("a barrier", _BARRIERS)
-        elif field("reuse"):
-            reuse_mask = mask("an operand slot", _REUSE_SLOTS)
+        if tokens.accept("yield"):
+            fields["yields"] = True
+        elif tokens.peek() in _SCHEDULE_FIELDS:
+            field, what, below = _SCHEDULE_FIELDS[tokens.take()]
+            tokens.expect("=")
+            read = partial(read_count, tokens, f"{what} from 0 to {below - 1}", below)
+            fields[field] = sum({1 << bit for bit in tokens.separated(read)}) if field.endswith("mask") else read()
         else:
             raise tokens.expected("stall=, yield, write=, read=, wait=, reuse= or ']'")
-    return Schedule(mnemonic, stall_cycles, yields, write_barrier, read_barrier, wait_mask, reuse_mask)
+    return Schedule(mnemonic, **fields)

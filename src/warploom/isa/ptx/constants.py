@@ -3,7 +3,6 @@
 import math
 import operator
 import re
-import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -26,7 +25,6 @@ _LITERAL = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _BASES = {"decimal": 10, "hex": 16, "binary": 2, "octal": 8}
-FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
@@ -56,13 +54,6 @@ class _Unsigned(int):
 
 def _typed(value: int, unsigned: bool) -> int:
     return _Unsigned(value % _WORD) if unsigned else (value + _SIGN) % _WORD - _SIGN
-
-
-def as_float(number: Number) -> float:
-    if isinstance(number, FloatBits):
-        encoding = number.encoding.to_bytes(number.bits // 8, "little")
-        return float(struct.unpack(FLOAT_FORMATS[number.bits], encoding)[0])
-    return float(number)
 
 
 def literal(token: str) -> Number | None:
@@ -97,7 +88,7 @@ def read_constant(tokens: Tokens) -> Number:
         return int(token)
     value = _conditional(tokens)
     if isinstance(value, float) and math.isnan(value):
-        return FloatBits(int.from_bytes(struct.pack("<d", value), "little"), 64)
+        return FloatBits.nearest(value, 64)
     return int(value) if isinstance(value, int) else value
 
 
@@ -130,7 +121,7 @@ def _conditional(tokens: Tokens) -> Number:
     if_true = _conditional(tokens)
     tokens.expect(":")
     if_false = _conditional(tokens)
-    return if_true if as_float(condition) else if_false
+    return if_true if float(condition) else if_false
 
 
 def _binary(tokens: Tokens, lowest_level: int) -> Number:
@@ -153,7 +144,7 @@ def _converted(left: Number, right: Number) -> tuple[int, int] | tuple[float, fl
     if isinstance(left, int) and isinstance(right, int):
         unsigned = isinstance(left, _Unsigned) or isinstance(right, _Unsigned)
         return _typed(left, unsigned), _typed(right, unsigned)
-    return as_float(left), as_float(right)
+    return float(left), float(right)
 
 
 def _apply(symbol: str, left: Number, right: Number) -> Number:

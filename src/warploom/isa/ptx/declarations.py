@@ -111,8 +111,7 @@ def read_variables(tokens: Tokens, storage: Storage) -> Iterator[tuple[int, Vari
             yield from ((start, _variable(storage, f"{name}{number}", 1)) for number in range(count))
         if tokens.accept(";"):
             return
-        if not tokens.accept(","):
-            raise tokens.expected("',' or ';'")
+        tokens.expect(",", "',' or ';'")
 
 
 def read_variable(tokens: Tokens, storage: Storage, name: str) -> Variable:

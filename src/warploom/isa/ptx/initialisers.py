@@ -1,20 +1,8 @@
 """Turns a variable's initialiser into bytes and relocations."""
 
-import math
-import struct
-
 from warploom.isa.program.module import Relocation
-from warploom.isa.program.operands import FloatBits, Symbol
-from warploom.isa.ptx.constants import (
-    FLOAT_FORMATS,
-    Number,
-    as_float,
-    literal,
-    read_constant,
-    read_integer,
-    read_offset,
-    starts_constant,
-)
+from warploom.isa.program.operands import FLOAT_FORMATS, FloatBits, Symbol
+from warploom.isa.ptx.constants import Number, literal, read_constant, read_integer, read_offset, starts_constant
 from warploom.isa.ptx.tokens import Tokens
 
 _MASK_SHIFTS: dict[Number | None, int] = {0xFF << shift: shift for shift in range(0, 64, 8)}
@@ -99,11 +87,7 @@ class Initialiser:
             return value
         if self._bits not in FLOAT_FORMATS:
             raise self._tokens.expected("an integer", start)
-        try:
-            packed = struct.pack(FLOAT_FORMATS[self._bits], as_float(value))
-        except OverflowError:
-            packed = struct.pack(FLOAT_FORMATS[self._bits], math.copysign(math.inf, as_float(value)))
-        return int.from_bytes(packed, "little")
+        return FloatBits.nearest(float(value), self._bits).encoding
 
     def _append(self, encoding: int) -> None:
         self.data += (encoding % (1 << min(self._bits, 64))).to_bytes(self._bytes, "little")

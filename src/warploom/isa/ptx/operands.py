@@ -18,6 +18,7 @@ from warploom.isa.program.operands import (
     Vector,
     physical_register,
 )
+from warploom.isa.program.rewriting import implicit_instruction
 from warploom.isa.program.spelling import MACHINE_CONSTANTS, PHYSICAL_REGISTER
 from warploom.isa.ptx.constants import read_constant, read_integer, read_offset, starts_constant
 from warploom.isa.ptx.scopes import Scopes
@@ -198,9 +199,8 @@ class OperandReader:
         return address if self._opcode in _TAKE_ADDRESSES else element
 
     def _prepare(self, name: str, bits: int, *sources: Operand) -> Register:
-        opcode, *modifiers = name.split(".")
         result = self._scopes.temporary(bits)
-        self.preparations.append(Instruction(opcode, tuple(modifiers), (result, *sources), implicit=True))
+        self.preparations.append(implicit_instruction(name, result, *sources))
         return result
 
     def _read_subscript(self) -> int:
@@ -226,8 +226,7 @@ class OperandReader:
                 break
         if tokens.accept("]"):
             return Address(tuple(terms), offset)
-        if not tokens.accept(","):
-            raise tokens.expected("'+', ',' or ']'")
+        tokens.expect(",", "'+', ',' or ']'")
         if tokens.peek() == "]":
             raise tokens.expected("an operand")
         return Address(tuple(terms), offset, self._read_until("]"))

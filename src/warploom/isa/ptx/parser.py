@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from warploom.errors import InputError
 from warploom.isa.program.lazy import LazyFunctions
@@ -15,7 +16,7 @@ from warploom.isa.ptx.declarations import LINKAGES, SPACES, read_storage, read_v
 from warploom.isa.ptx.functions import FunctionReader
 from warploom.isa.ptx.outline import Body, find_bodies, spans_around
 from warploom.isa.ptx.scopes import ModuleScope
-from warploom.isa.ptx.tokens import END, Source, Span, Tokens
+from warploom.isa.ptx.tokens import END, SourceText, Span, Tokens
 
 
 def parse_module(text: str, origin: str) -> Module:
@@ -42,7 +43,7 @@ def _outline(text: str, origin: str) -> tuple[Tokens, dict[int, Body]]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     bodies = find_bodies(text)
-    tokens = Tokens(Source(text, origin), *spans_around(bodies, len(text)))
+    tokens = Tokens(SourceText(text, origin), *spans_around(bodies, len(text)))
     return tokens, {start - 1: body for start, body in zip(tokens.span_starts[1:], bodies, strict=True)}
 
 
@@ -66,21 +67,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class _Definitions:
-    """The functions that have a body, and what it takes to parse them later."""
-
-    def __init__(self, source: Source, scope: ModuleScope) -> None:
-        self.bodies: dict[str, Body] = {}
-        self._source = source
-        self._scope = scope
-
-    def parse(self, name: str) -> Function:
-        body = self.bodies[name]
-        with _collector_paused(), _limited_nesting(tokens := Tokens(self._source, Span(body.header_start, body.end))):
-            reader = FunctionReader(tokens, self._scope)
-            function = reader.read_header()
-            reader.read_body(body.header_line)
-        return function
+def _parse_function(source: SourceText, scope: ModuleScope, bodies: dict[str, Body], name: str) -> Function:
+    body = bodies[name]
+    with _collector_paused(), _limited_nesting(tokens := Tokens(source, Span(body.header_start, body.end))):
+        reader = FunctionReader(tokens, scope)
+        function = reader.read_header()
+        reader.read_body(body.header_line)
+    return function
 
 
 class _ModuleReader:
@@ -88,7 +81,8 @@ class _ModuleReader:
         self._tokens = tokens
         self._bodies = bodies
         self._scope = ModuleScope()
-        self._definitions = _Definitions(tokens.source, self._scope)
+        self._defined: dict[str, Body] = {}
+        self._parse = partial(_parse_function, tokens.source, self._scope, self._defined)  # outlives the tokens
         self._is_ptxplus = False
         self._target = ""
         self._debug = False
@@ -104,7 +98,7 @@ class _ModuleReader:
         if not self._target:
             raise tokens.expected("a .target directive", 0)
         self._resolve_relocations()
-        functions = LazyFunctions(self._definitions.bodies, self._definitions.parse)
+        functions = LazyFunctions(self._defined, self._parse)
         kernel_names = tuple(self._kernel_names)
         origin, isa = tokens.source.origin, self._scope.isa
         return Module(origin, isa, self._target, functions, kernel_names, self._variables, self._debug)
@@ -131,8 +125,8 @@ class _ModuleReader:
 
     def _stray_token(self) -> InputError:
         """A missing '{' ends a body early, so the last body's own error, if it has one, is the one to report."""
-        if self._definitions.bodies:
-            self._definitions.parse(next(reversed(self._definitions.bodies)))
+        if self._defined:
+            self._parse(next(reversed(self._defined)))
         return self._tokens.expected("a directive such as .version, .entry or .global")
 
     def _read_version(self) -> None:
@@ -151,8 +145,7 @@ class _ModuleReader:
             raise tokens.expected("a target such as sm_90", start)
 
     def _read_address_size(self) -> None:
-        if not self._tokens.accept("64"):
-            raise self._tokens.expected("64, the only address size that CUDA supports")
+        self._tokens.expect("64", "64, the only address size that CUDA supports")
 
     def _read_isa(self) -> None:
         if self._is_ptxplus or self._scope.symbols:
@@ -199,17 +192,16 @@ class _ModuleReader:
         start = tokens.index
         header = FunctionReader(tokens, self._scope).read_header()
         name, has_body = header.name, tokens.peek() == "{"
-        if name in self._variables or (has_body and name in self._definitions.bodies):
+        if name in self._variables or (has_body and name in self._defined):
             raise tokens.expected(f"only one definition of {name}", start)
         self._scope.symbols.setdefault(name, Symbol(name))
         if not has_body:
             return
-        body = self._take_body()
-        self._definitions.bodies[name] = body
+        self._defined[name] = body = self._take_body()
         if header.is_kernel:
             self._kernel_names.append(name)
         if not body.closed:
-            self._definitions.parse(name)  # raises the error where the brace is missing
+            self._parse(name)  # raises the error where the brace is missing
 
     def _read_variables(self) -> None:
         storage = read_storage(self._tokens)

@@ -32,7 +32,7 @@ class Span(NamedTuple):
     end: int
 
 
-class Source(NamedTuple):
+class SourceText(NamedTuple):
     text: str
     origin: str
 
@@ -71,7 +71,7 @@ def name_of(token: str) -> str:
 class Tokens:
     """A cursor over the tokens of some spans of a source. Tokens are plain strings, which keeps parsing fast."""
 
-    def __init__(self, source: Source, *spans: Span) -> None:
+    def __init__(self, source: SourceText, *spans: Span) -> None:
         self.source = source
         self.items: list[str] = []
         self.index = 0
@@ -98,9 +98,9 @@ class Tokens:
         self.index += 1
         return True
 
-    def expect(self, token: str) -> None:
+    def expect(self, token: str, what: str = "") -> None:
         if not self.accept(token):
-            raise self.expected(f"'{token}'")
+            raise self.expected(what or f"'{token}'")
 
     def name(self, what: str = "a name") -> str:
         if not is_name(self.peek()):
@@ -129,8 +129,7 @@ class Tokens:
     def until(self, closer: str, read: Callable[[], T]) -> list[T]:
         """A list with commas, perhaps empty, and the `closer` that ends it."""
         found = [] if self.peek() == closer else self.separated(read)
-        if not self.accept(closer):
-            raise self.expected(f"',' or '{closer}'")
+        self.expect(closer, f"',' or '{closer}'")
         return found
 
     def expected(self, what: str, index: int | None = None) -> InputError:

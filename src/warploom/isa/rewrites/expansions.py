@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from warploom.errors import UnsupportedError
 from warploom.isa.lanes.types import TYPES
-from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.module import Function
 from warploom.isa.program.operands import (
     Address,
     Constant,
+    Immediate,
     Modified,
     Operand,
     Register,
@@ -17,11 +17,11 @@ from warploom.isa.program.operands import (
     Vector,
 )
 from warploom.isa.program.rewriting import Code, Rewriter, negated
-from warploom.isa.rewrites.mistranslations import mistranslate
 from warploom.isa.state.addresses import PARAMETER_BANK
 
 RETURN_LABEL = "$return"
 _CASE = Register("$case", 1, RegisterFile.PREDICATE)
+_CONVERTED = Register("$converted", 32)
 _PARAMETER_SPACES = ("param", "param::entry", "param::func")
 
 
@@ -42,13 +42,14 @@ def simplify(function: Function, kernel_parameters: Mapping[str, int]) -> Code:
                 rewriter.add("trap", guard=instruction.guard)
             case "bar" | "barrier", (result, *sources) if "red" in instruction.modifiers:
                 rewriter.replace("bar.vote", *sources)
-                rewriter.add(".".join(("bar.result", *_reduction(instruction))), result, guard=instruction.guard)
+                reduction = [each for each in instruction.modifiers if each not in ("red", "cta", "aligned")]
+                rewriter.add(".".join(("bar.result", *reduction)), result, guard=instruction.guard)
             case "cp", (target, source, size, ignored, *policy) if _is_predicate(ignored):
                 rewriter.replace(f"{instruction.name}.when", target, source, size, negated(ignored), *policy)
             case "ld" | "st", _ if not set(_PARAMETER_SPACES).isdisjoint(instruction.modifiers):
                 _parameter_access(rewriter, function, kernel_parameters)
             case _:
-                mistranslate(rewriter)
+                _mistranslate(rewriter)
     rewriter.label(RETURN_LABEL)
     rewriter.add("exit" if function.is_kernel else "ret")
     rewriter.add("unreachable")
@@ -58,10 +59,6 @@ def simplify(function: Function, kernel_parameters: Mapping[str, int]) -> Code:
 def _is_predicate(operand: Operand) -> bool:
     inner = operand.operand if isinstance(operand, Modified) else operand
     return isinstance(inner, Register) and inner.file is RegisterFile.PREDICATE
-
-
-def _reduction(instruction: Instruction) -> list[str]:
-    return [each for each in instruction.modifiers if each not in ("red", "cta", "aligned")]
 
 
 def _parameter_access(rewriter: Rewriter, function: Function, kernel_parameters: Mapping[str, int]) -> None:
@@ -83,3 +80,16 @@ def _parameter_access(rewriter: Rewriter, function: Function, kernel_parameters:
             rewriter.keep()
         case _:
             rewriter.replace(in_frame, *instruction.operands)
+
+
+def _mistranslate(rewriter: Rewriter) -> None:
+    """ptxas translates a few instructions against the manual, and they do here what they do on a GPU."""
+    instruction = rewriter.origin
+    match instruction.opcode, instruction.modifiers[-1:], instruction.operands:
+        case "bfe", ("s32",), (d, _, Immediate(int(start)), Immediate(int(length))) if start & 0xE0 and length & 0xFF:
+            rewriter.replace("mov.b32", d, -1)  # a field past the word is all ones, whatever the word's sign
+        case "st", ("f32",), (address, Register(bits=64) as value, *rest):
+            rewriter.add("cvt.rn.f32.u64", _CONVERTED, value)  # the register is converted, instead of cut short
+            rewriter.replace(instruction.name, address, _CONVERTED, *rest)
+        case _:
+            rewriter.keep()

@@ -34,6 +34,11 @@ def lifts(*opcodes: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def lifts_directly(opcodes: str, name: str, *operands: Callable[["Decoding"], Operand]) -> None:
+    """For instructions that have no modifiers, and whose operands keep their order."""
+    lifts(*opcodes.split())(lambda op: (name, *(read(op) for read in operands)))
+
+
 @dataclass
 class FunctionContext:
     name: str
@@ -156,6 +161,9 @@ class Decoding:
             return Immediate(-1 if marked.sign == "~" else 0)
         return _modified(marked, bits)
 
+    def integers(self, count: int, bits: int = 32) -> list[Operand]:
+        return [self.integer(bits) for _ in range(count)]
+
     def floating(self, bits: int = 32) -> Operand:
         if is_number(text := self.text()):
             return FloatBits(self.machine.immediate << 32 if bits == 64 else self.machine.immediate % (1 << bits), bits)
@@ -199,8 +207,7 @@ def _predicate(text: str) -> Operand:
 def _modified(marked: Marked, bits: int) -> Operand:
     if marked.suffix not in _SELECTS:
         raise UnknownForm(f"operand suffix .{marked.suffix}")
+    value = marked.read(bits)
     if marked.sign or marked.absolute or marked.suffix:
-        return Modified(
-            marked.read(bits), marked.suffix.lower(), marked.absolute, marked.sign == "-", marked.sign == "~"
-        )
-    return marked.read(bits)
+        return Modified(value, marked.suffix.lower(), marked.absolute, marked.sign == "-", marked.sign == "~")
+    return value

@@ -10,10 +10,11 @@ from operator import floordiv
 from typing import NamedTuple
 
 from warploom.isa.arch.architecture import Architecture
+from warploom.isa.arch.generations import COMMON_LAUNCH_CONSTANTS
 from warploom.isa.program.module import Dim3
 from warploom.isa.state.addresses import LOCAL_WINDOW, RESERVED_SHARED_END, SHARED_WINDOW
 
-SERIAL_OFFSET = 0x30
+SERIAL_OFFSET = COMMON_LAUNCH_CONSTANTS["serial"]
 
 
 class LaunchFacts(NamedTuple):

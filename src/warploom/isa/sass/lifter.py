@@ -21,7 +21,7 @@ from warploom.isa.sass.disassembly import Disassembly, MachineInstruction
 from warploom.isa.sass.operands import UnknownForm
 from warploom.isa.sass.services import service_function
 from warploom.isa.sass.source_lines import read_source_lines
-from warploom.isa.sass.variables import Layout
+from warploom.isa.sass.variables import CubinVariables
 
 _IN_DATA_REGISTER = 0x0500_0000
 LAUNCH_DIRECTIVES = {
@@ -45,14 +45,16 @@ class ModuleLifter:
             raise UnsupportedError(f"{origin} holds {cubin.arch} machine code; warploom lifts {lifted}")
         self._cubin = cubin
         self._origin = origin
-        self._layout = Layout(cubin, origin)
+        self._variables = CubinVariables(cubin, origin)
         self._disassembly = Disassembly(cubin)
 
     def module(self) -> Module:
         cubin = self._cubin
         from_driver = [symbol.name for symbol in cubin.symbols if symbol.kind == FUNCTION and not symbol.section]
         functions = LazyFunctions([*cubin.functions, *from_driver], self._function)
-        return Module(self._origin, "sass", cubin.arch, functions, cubin.kernel_names, self._layout.module_variables())
+        return Module(
+            self._origin, "sass", cubin.arch, functions, cubin.kernel_names, self._variables.module_variables()
+        )
 
     def _function(self, name: str) -> Function:
         cubin = self._cubin
@@ -61,9 +63,9 @@ class ModuleLifter:
             return lift_module(assemble(text.encode(), target, name, "--compile-only"), name).functions[name]
         if name not in cubin.functions or (call_named(name) and name not in cubin.kernel_names):
             return service_function(name)
-        context = FunctionContext(name, cubin.architecture, self._layout.code_relocations(name))
+        context = FunctionContext(name, cubin.architecture, self._variables.code_relocations(name))
         function = Function(name, name in cubin.kernel_names, labels=context.labels)
-        function.variables = self._layout.function_variables(name)
+        function.variables = self._variables.function_variables(name)
         changes, source = self._source_lines.get(name, {}), None
         for index, machine in enumerate(self._disassembly.instructions(name)):
             source = changes.get(index, source)

@@ -16,18 +16,9 @@ _CHOICES: dict[str, Any] = {"space": "global shared local", "type": "b8 b16 b32 
 _SHAPES = {"884": "m8n8k4", "1684": "m16n8k4", "1688": "m16n8k8", "16816": "m16n8k16", "16832": "m16n8k32"}
 _SHAPES |= {"8816": "m8n8k16", "8832": "m8n8k32", "16864": "m16n8k64"}
 _FACTORS = {"HMMA": "f16", "IMMA": "s8", "DMMA": "f64"}
+_SPACES = {"G": "global", "S": "shared", "L": "local", "": "generic"}
 _ACCESSES = {
-    "LDG": ("ld", "global"),
-    "LDS": ("ld", "shared"),
-    "LDL": ("ld", "local"),
-    "LD": ("ld", "generic"),
-    "STG": ("st", "global"),
-    "STS": ("st", "shared"),
-    "STL": ("st", "local"),
-    "ST": ("st", "generic"),
-    "ATOMG": ("atom", "global"),
-    "ATOMS": ("atom", "shared"),
-    "ATOM": ("atom", "generic"),
+    **{stem + mark: (stem.lower(), space) for stem in ("LD", "ST", "ATOM") for mark, space in _SPACES.items()},
     "RED": ("red", "global"),
     "REDG": ("red", "global"),
     "LDSM": ("ldmatrix", "shared"),
@@ -97,12 +88,13 @@ def _access(traced: Traced, words: list[str]) -> tuple[list[str], int]:
     """Its name, and how many rows it loads."""
     opcode, space = _ACCESSES[traced.opcode]
     sizes = (int(found[1]) for word in words if (found := re.fullmatch(r"[USF]?(8|16|32|64|128)", word)))
-    bits, name = next(sizes, 32), [opcode, "traced", *[space] * (space != "generic")]
+    bits, name = next(sizes, 32), [opcode, "traced"] if space == "generic" else [opcode, "traced", space]
     if opcode == "ldmatrix":
         count = int(words[-1]) if words[-1] in ("2", "4") else 1
         return [*name, "b128", f"x{count}"], count
     past_l1 = "BYPASS" in words or ("STRONG" in words and not {"GPU", "SYS"}.isdisjoint(words))
-    flags = ["cg"] * past_l1 + ["cas"] * any(word.startswith("CAS") for word in words)
+    flags = ["cg"] if past_l1 else []
+    flags += ["cas"] if any(word.startswith("CAS") for word in words) else []
     return [*name, "f32" if "F32" in words else f"b{bits}", *flags], max(bits // 32, 1)
 
 
@@ -118,11 +110,11 @@ def as_instruction(traced: Traced) -> Instruction:
         name = ["mma", "traced", shape, "tf32" if "TF32" in words else _FACTORS[opcode]]
     elif opcode == "MEMBAR":
         name = ["membar", "traced", "cta" if {"GPU", "SYS", "GL"}.isdisjoint(words) else "gl"]
-    operands: tuple[Operand, ...]
-    operands = _registers(traced.results, rows), *[Address(())] * bool(traced.space), _registers(traced.sources)
+    results, sources = _registers(traced.results, rows), _registers(traced.sources)
+    operands: tuple[Operand, ...] = (results, Address(()), sources) if traced.space else (results, sources)
     if opcode == "LDGDEPBAR":
         name, operands = ["cp", "async", "commit_group"], ()
     elif opcode == "DEPBAR":
         name, operands = ["cp", "async", "wait_group"], (Immediate(traced.allowed_groups),)
-    schedule = Schedule(traced.mnemonic, 1, False, None, None, 0, 0)
+    schedule = Schedule(traced.mnemonic, stall_cycles=1)
     return Instruction(name[0], tuple(name[1:]), operands, line=traced.offset, schedule=schedule)

@@ -16,7 +16,7 @@ MODULE_BANKS = (3, 4)  # the user's constants, and the addresses of variables an
 OWN_BANK = 2  # one function's literals and jump tables
 
 
-class Layout:
+class CubinVariables:
     def __init__(self, cubin: Cubin, origin: str) -> None:
         self._cubin = cubin
         self._origin = origin

@@ -1,7 +1,7 @@
 """Asynchronous copies, bulk copies and mbarriers."""
 
-from warploom.isa.program.operands import Address, Immediate, Modified, Operand, Sink
-from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.program.operands import Immediate, Modified, Operand, Sink
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts, lifts_directly
 from warploom.isa.sass.families.addresses import address, adjacent_addresses
 from warploom.isa.sass.families.memory import ATOMIC_OPERATIONS, CACHE_HINTS, SIZES, WORD, data
 from warploom.isa.sass.operands import TRUE, UnknownForm
@@ -9,6 +9,10 @@ from warploom.isa.sass.operands import TRUE, UnknownForm
 ONE = Immediate(1)
 COMPLETES_BYTES = "mbarrier::complete_tx::bytes"
 BULK_TYPES = ("S32", "U64", "S64", "F16", "BF16", "F32", "F64")
+
+
+lifts_directly("LDGDEPBAR", "cp.async.commit_group")
+lifts_directly("UTMACMDFLUSH", "cp.async.bulk.commit_group")
 
 
 @lifts("LDGSTS")
@@ -20,11 +24,6 @@ def copy_to_shared(op: Decoding) -> Lifted:
     if wanted == TRUE and "ZFILL" not in op.modifiers:
         return f"cp.async.{level}.shared.global", target, source, size
     return f"cp.async.{level}.shared.global.{op.flag('ZFILL') or 'when'}", target, source, size, wanted
-
-
-@lifts("LDGDEPBAR", "UTMACMDFLUSH")
-def commit_copies(op: Decoding) -> Lifted:
-    return ("cp.async.commit_group" if op.opcode == "LDGDEPBAR" else "cp.async.bulk.commit_group",)
 
 
 @lifts("DEPBAR")
@@ -52,12 +51,8 @@ def mbarrier(op: Decoding) -> Lifted:
         case "phasechk":
             op.require("TRANS64")
             p, place, state = op.result(), address(op, 32), op.integer()
-            return (
-                f"mbarrier.{op.flag('TRYWAIT', 'try') or 'test'}_wait.parity.shared.b64",
-                p,
-                place,
-                Modified(state, "sign"),
-            )
+            verb = op.flag("TRYWAIT", "try") or "test"
+            return f"mbarrier.{verb}_wait.parity.shared.b64", p, place, Modified(state, "sign")
         case "exch":  # the compiler has already built the barrier's word
             op.require("64")
             op.expect("URZ")
@@ -95,8 +90,7 @@ def store_to_cluster(op: Decoding) -> Lifted:
 
 
 def reduction(op: Decoding) -> tuple[str, str]:
-    operation, kind = op.word(*ATOMIC_OPERATIONS), op.word(*BULK_TYPES, "64", default="u32")
-    kind = "u64" if kind == "64" else kind
+    operation, kind = op.word(*ATOMIC_OPERATIONS), op.flag("64", "u64") or op.word(*BULK_TYPES, default="u32")
     op.hints("RN")
     if operation in ("and", "or", "xor"):
         return operation, f"b{kind[1:]}"
@@ -107,12 +101,7 @@ def reduction(op: Decoding) -> tuple[str, str]:
 def copy_in_bulk(op: Decoding) -> Lifted:
     """The last register holds the size in units of 16 bytes, and above it the blocks of a multicast."""
     to_shared, from_shared = op.word("S", "G") == "s", op.word("S", "G") == "s"
-    barriers: tuple[Address, ...] = ()
-    if to_shared:
-        target, *rest = adjacent_addresses(op)
-        barriers = tuple(rest)
-    else:
-        target = address(op, 64)
+    target, *barriers = adjacent_addresses(op) if to_shared else (address(op, 64),)
     source, packed = address(op, 32 if from_shared else 64), op.register().read()
     if op.peek().startswith("desc["):  # a cache policy
         op.text()

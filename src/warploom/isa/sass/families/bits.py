@@ -10,7 +10,7 @@ from warploom.isa.program.operands import (
     Vector,
     physical_register,
 )
-from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts, lifts_directly
 from warploom.isa.sass.families.integer import signedness
 from warploom.isa.sass.operands import ZERO, UnknownForm, is_predicate
 
@@ -22,9 +22,10 @@ RETURN_ADDRESS_ROWS = {"Rpc.LO": "R255", "Rpc.HI": "R256"}
 PLAIN_SHIFTS = {("l", "u32", "lo"): "shl.b32", ("r", "u32", "hi"): "shr.u32", ("r", "s32", "hi"): "shr.s32"}
 
 
-@lifts("MOV", "UMOV")
-def move(op: Decoding) -> Lifted:
-    return "mov.b32", op.result(), op.integer()
+lifts_directly("MOV UMOV", "mov.b32", Decoding.result, Decoding.integer)
+lifts_directly("SEL USEL", "selp.b32", Decoding.result, Decoding.integer, Decoding.integer, Decoding.predicate)
+lifts_directly("BREV UBREV", "brev.b32", Decoding.result, Decoding.integer)
+lifts_directly("POPC UPOPC", "popc.b32", Decoding.result, Decoding.integer)
 
 
 @lifts("RPCMOV")
@@ -32,12 +33,7 @@ def move_return_address(op: Decoding) -> Lifted:
     """Compiled code uses the return address register only as scratch, so it is two rows past the last register."""
     op.require("32")
     op.operands = [RETURN_ADDRESS_ROWS.get(text, text) for text in op.operands]
-    return move(op)
-
-
-@lifts("SEL", "USEL")
-def select(op: Decoding) -> Lifted:
-    return "selp.b32", op.result(), op.integer(), op.integer(), op.predicate()
+    return "mov.b32", op.result(), op.integer()
 
 
 @lifts("LOP3", "ULOP3")
@@ -89,16 +85,6 @@ def bit_mask(op: Decoding) -> Lifted:
 @lifts("SGXT", "USGXT")
 def extend(op: Decoding) -> Lifted:
     return f"szext.{op.flag('W', 'wrap') or 'clamp'}.{signedness(op)}", op.result(), op.integer(), op.integer()
-
-
-@lifts("BREV", "UBREV")
-def reverse(op: Decoding) -> Lifted:
-    return "brev.b32", op.result(), op.integer()
-
-
-@lifts("POPC", "UPOPC")
-def population_count(op: Decoding) -> Lifted:
-    return "popc.b32", op.result(), op.integer()
 
 
 @lifts("FLO", "UFLO")

@@ -1,20 +1,15 @@
 """Branches, calls, convergence barriers and block barriers."""
 
 from warploom.isa.program.operands import Immediate, Modified, Operand, Register, RegisterFile, Sink, Symbol
-from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts, lifts_directly
 from warploom.isa.sass.operands import TRUE, ZERO, UnknownForm, is_number, is_predicate
 from warploom.isa.state.addresses import INSTRUCTION_BYTES
 
 ALL_LANES = Immediate(0xFFFF_FFFF)
 # Those that order, flush or delay, with the modifiers each may have. They change no register and no memory.
 WITHOUT_EFFECT = {
-    "NOP": (),
-    "ERRBAR": (),
-    "CGAERRBAR": (),
-    "ACQBULK": (),
-    "PREEXIT": (),
+    **dict.fromkeys(("NOP", "ERRBAR", "CGAERRBAR", "ACQBULK", "PREEXIT", "PMTRIG"), ()),
     "FENCE": ("VIEW", "ASYNC", "S", "G"),
-    "PMTRIG": (),
     "USETSHMSZ": ("FLUSH",),
     "UTMACCTL": ("IV", "IVALL", "PF"),
     "UCCTL": ("IV", "IVALL"),
@@ -24,6 +19,12 @@ WITHOUT_EFFECT = {
     "CCTLL": ("IVALL", "PF1", "PF2"),
     "CCTLT": ("IVALL",),
 }
+
+
+lifts_directly("BSYNC", "bsync", Decoding.result)
+lifts_directly("YIELD", "yield")
+lifts_directly("UCGABAR_ARV", "barrier.cluster.arrive")
+lifts_directly("UCGABAR_WAIT", "barrier.cluster.wait")
 
 
 @lifts(*WITHOUT_EFFECT)
@@ -107,11 +108,6 @@ def expect_convergence(op: Decoding) -> Lifted:
     return "bssy", barrier
 
 
-@lifts("BSYNC")
-def converge(op: Decoding) -> Lifted:
-    return "bsync", op.result()
-
-
 @lifts("BREAK")
 def leave_convergence(op: Decoding) -> Lifted:
     predicates = condition(op)
@@ -126,11 +122,6 @@ def move_barrier(op: Decoding) -> Lifted:
         restores = isinstance(d, Register) and d.file is RegisterFile.BARRIER
         return "bmov.b32" if restores else "mov.b32", d, source
     return ("mov.b32", source, ZERO) if d == Sink() else ("bmov.clear.b32", d, source, source)
-
-
-@lifts("YIELD")
-def give_way(op: Decoding) -> Lifted:
-    return ("yield",)
 
 
 @lifts("NANOSLEEP")
@@ -181,8 +172,3 @@ def barrier_result(op: Decoding) -> Lifted:
     if count != Sink():
         raise UnknownForm("form with two results")
     return f"bar.result.{op.function.barrier_reduction}.pred", predicate
-
-
-@lifts("UCGABAR_ARV", "UCGABAR_WAIT")
-def cluster_barrier(op: Decoding) -> Lifted:
-    return (f"barrier.cluster.{'arrive' if op.opcode.endswith('ARV') else 'wait'}",)

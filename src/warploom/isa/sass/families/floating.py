@@ -1,8 +1,8 @@
 """Single- and double-precision arithmetic, and the special function unit."""
 
 from warploom.isa.program.operands import Immediate
-from warploom.isa.sass.decoding import Decoding, Lifted, lifts
-from warploom.isa.sass.families.shapes import FLOAT_COMPARISONS, combination, extreme, set_predicates
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts, lifts_directly
+from warploom.isa.sass.families.comparisons import FLOAT_COMPARISONS, combination, extreme, set_predicates
 from warploom.isa.sass.operands import UnknownForm
 
 OPERATIONS = {"ADD": ("add", 2), "MUL": ("mul", 2), "FMA": ("fma", 3)}
@@ -19,6 +19,10 @@ SPECIAL_FUNCTIONS = {
     "RCP64H": "rcp.approx.high.b32",
     "RSQ64H": "rsqrt.approx.high.b32",
 }
+
+
+lifts_directly("FSEL", "selp.f32", Decoding.result, Decoding.floating, Decoding.floating, Decoding.predicate)
+lifts_directly("FCHK", "fchk.f32", Decoding.result, Decoding.floating, Decoding.floating)
 
 
 @lifts("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA")
@@ -52,11 +56,6 @@ def compare_to_float(op: Decoding) -> Lifted:
     return f"set.{op.word(*FLOAT_COMPARISONS)}.{operation}.{op.flag('FTZ')}.f32.f32", d, a, b, *rest
 
 
-@lifts("FSEL")
-def select(op: Decoding) -> Lifted:
-    return "selp.f32", op.result(), op.floating(), op.floating(), op.predicate()
-
-
 def extreme_modifiers(op: Decoding) -> str:
     """PTX's .xorsign.abs takes the magnitudes itself, and needs the signs that the machine's |a| would drop."""
     if signs := op.flag("XORSIGN", "xorsign.abs"):
@@ -69,11 +68,6 @@ def extreme_modifiers(op: Decoding) -> str:
 @lifts("FMNMX")
 def minimum_or_maximum(op: Decoding) -> Lifted:
     return extreme(op, f"{extreme_modifiers(op)}.f32", op.result(), op.floating(), op.floating())
-
-
-@lifts("FCHK")
-def check_division(op: Decoding) -> Lifted:
-    return "fchk.f32", op.result(), op.floating(), op.floating()
 
 
 @lifts("MUFU")

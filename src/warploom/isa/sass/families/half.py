@@ -2,8 +2,8 @@
 
 from warploom.isa.program.operands import Immediate, Pair
 from warploom.isa.sass.decoding import Decoding, Lifted, lifts
+from warploom.isa.sass.families.comparisons import FLOAT_COMPARISONS, combination, extreme
 from warploom.isa.sass.families.floating import OPERATIONS, extreme_modifiers
-from warploom.isa.sass.families.shapes import FLOAT_COMPARISONS, combination, extreme
 from warploom.isa.sass.operands import is_number
 
 NEGATIVE_ZEROS = Immediate(0x8000_8000)

@@ -1,12 +1,15 @@
 """Integer arithmetic. The uniform datapath (UIADD3, UIMAD, ...) does the same on uniform registers."""
 
 from warploom.isa.program.operands import Immediate, Modified, Operand, Sink
-from warploom.isa.sass.decoding import Decoding, Lifted, lifts
-from warploom.isa.sass.families.shapes import extreme, set_predicates
+from warploom.isa.sass.decoding import Decoding, Lifted, lifts, lifts_directly
+from warploom.isa.sass.families.comparisons import extreme, set_predicates
 from warploom.isa.sass.operands import FALSE, TRUE, ZERO, UnknownForm
 
 COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 PACKED_TYPES = ("U32", "S16x2", "U16x2")
+
+
+lifts_directly("IABS", "abs.s32", Decoding.result, Decoding.integer)
 
 
 def signedness(op: Decoding) -> str:
@@ -26,7 +29,7 @@ def add_three(op: Decoding) -> Lifted:
     bits = 64 if op.flag("64") else 32
     d, p, q = op.result(bits), op.optional_predicate_result(), op.optional_predicate_result()
     if op.flag("X"):
-        terms = [op.integer(bits) for _ in range(3)]
+        terms = op.integers(3, bits)
         carries = [op.predicate(), op.predicate()]
     elif p != Sink() or q != Sink():
         addends = [addend_with_carry(op, bits) for _ in range(3)]
@@ -34,7 +37,7 @@ def add_three(op: Decoding) -> Lifted:
         carries = [carry for _, carry in addends if carry == TRUE]
         carries += [FALSE] * (2 - len(carries))
     else:
-        terms = [op.integer(bits) for _ in range(3)]
+        terms = op.integers(3, bits)
         if ZERO not in terms:
             return f"add3.s{bits}", d, *terms
         terms.remove(ZERO)
@@ -105,28 +108,23 @@ def minimum_or_maximum(op: Decoding) -> Lifted:
 def three_way_minimum_or_maximum(op: Decoding) -> Lifted:
     first_step = "add" if op.opcode == "VIADDMNMX" else "three"
     name = f"{first_step}.{op.flag('RELU')}.{op.word(*PACKED_TYPES, default='s32')}"
-    return f"minmax.{name}", op.result(), op.integer(), op.integer(), op.integer(), op.predicate()
-
-
-@lifts("IABS")
-def absolute(op: Decoding) -> Lifted:
-    return "abs.s32", op.result(), op.integer()
+    return f"minmax.{name}", op.result(), *op.integers(3), op.predicate()
 
 
 @lifts("VABSDIFF")
 def absolute_difference(op: Decoding) -> Lifted:
-    return f"sad.{signedness(op)}", op.result(), op.integer(), op.integer(), op.integer()
+    return f"sad.{signedness(op)}", op.result(), *op.integers(3)
 
 
 @lifts("VABSDIFF4")
 def absolute_difference_of_bytes(op: Decoding) -> Lifted:
     kind = op.flag("U8", "u32") or "s32"
     name = f"vabsdiff4.u32.{kind}.{kind}.{op.flag('ACC', 'add')}"
-    return name, op.result(), op.integer(), op.integer(), op.integer()
+    return name, op.result(), *op.integers(3)
 
 
 @lifts("IDP")
 def dot_product(op: Decoding) -> Lifted:
     kinds = {"S8": "s32", "U8": "u32", "S16": "s32", "U16": "u32"}
     name = "dp4a" if op.word("4A", "2A") == "4a" else f"dp2a.{op.word('LO', 'HI')}"
-    return f"{name}.{op.choice(kinds)}.{op.choice(kinds)}", op.result(), op.integer(), op.integer(), op.integer()
+    return f"{name}.{op.choice(kinds)}.{op.choice(kinds)}", op.result(), *op.integers(3)

@@ -114,7 +114,7 @@ def atomic(op: Decoding) -> Lifted:
         if done != Sink():
             name, results = f"{name}.if_global", (old, done)
     place = address(op, address_bits)
-    values = [op.integer(bits) if count == 1 else op.sources(count) for _ in range(1 + (operation == "cas"))]
+    values = [op.integer(bits) if count == 1 else op.sources(count) for _ in range(2 if operation == "cas" else 1)]
     return name, *results, place, *values
 
 

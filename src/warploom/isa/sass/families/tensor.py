@@ -2,13 +2,14 @@
 
 import re
 
+from warploom.isa.arch.products import FACTOR_BITS
 from warploom.isa.program.operands import Immediate, Modified, Operand, Sink, Vector
 from warploom.isa.sass.decoding import Decoding, Lifted, lifts
 from warploom.isa.sass.families.addresses import address
 from warploom.isa.sass.operands import FALSE, TRUE, ZERO, UnknownForm, is_predicate, read_marked
 
 WARP_BITS, GROUP_BITS = 32 * 32, 128 * 32  # in one register of every thread
-ELEMENT_BITS = {"f64": 64, "f32": 32, "s32": 32, "tf32": 32, "f16": 16, "bf16": 16, "b1": 1, "s4": 4, "u4": 4}
+ELEMENT_BITS = {"f64": 64, "f32": 32, "s32": 32, **FACTOR_BITS}
 NEGATIONS = {"tf32": "neg_f32", "f16": "neg_f16x2", "bf16": "neg_f16x2"}
 BYTE_FLOATS, INTEGERS = ("E4M3", "E5M2"), ("S8", "U8", "S4", "U4")
 _DESCRIPTORS = re.compile(r"gdesc\[(UR\w+)\]((?:\.(?:tnsp|neg)[AB])*)")
@@ -41,7 +42,7 @@ def bit_operation(op: Decoding) -> str:
 
 def fragment(op: Decoding, elements: int, kind: str, layout: str = "") -> Vector:
     bits = 64 if kind == "f64" else 32
-    count = elements * ELEMENT_BITS.get(kind, 8) * 32 // (WARP_BITS * bits)
+    count = elements * ELEMENT_BITS[kind] * 32 // (WARP_BITS * bits)
     if kind in NEGATIONS and op.peek().startswith("-"):
         op.operands[0] = op.peek()[1:]
         return Vector(tuple(Modified(each, NEGATIONS[kind]) for each in op.sources(count, bits, layout).items))

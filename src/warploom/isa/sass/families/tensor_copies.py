@@ -28,7 +28,8 @@ def load_box(op: Decoding) -> Lifted:
     operands: list[Operand] = [tile, tensor, barrier]
     if mode or multicast:
         packed = op.register().read()
-        operands += [Vector((Modified(packed, "h0"),))] * bool(mode) + [Modified(packed, "h1")] * bool(multicast)
+        operands += [Vector((Modified(packed, "h0"),))] if mode else []
+        operands += [Modified(packed, "h1")] if multicast else []
     return f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.{mode}.{COMPLETES_BYTES}.{multicast}.once", *operands
 
 

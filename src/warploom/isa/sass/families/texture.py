@@ -28,6 +28,10 @@ def _handle(op: Decoding) -> Operand:
     return handle
 
 
+def _place(handle: Operand, coordinates: list[Operand]) -> Address:
+    return Address((handle,), 0, (Vector(tuple(coordinates)),))
+
+
 def _geometry(op: Decoding) -> tuple[str, int]:
     for index, text in enumerate(op.operands):
         if text in GEOMETRIES:
@@ -60,20 +64,12 @@ class _Fetch:
         mask = op.number() if op.operands else 0xF
         if self.halves and mask not in (0x1, 0x3, 0x7, 0xF):
             raise UnknownForm(f"mask {mask:#x} of half results")
-        places = (
-            [self.low.written(32), self.high.written(32)]
-            if self.halves
-            else [first.written(32, row) for first in (self.low, self.high) for row in (0, 1)]
-        )
+        rows = (0,) if self.halves else (0, 1)
+        places = [first.written(32, row) for first in (self.low, self.high) for row in rows]
         wanted = (0x3, 0xC) if self.halves else (1, 2, 4, 8)
         d = Vector(tuple(places.pop(0) if mask & bits else Sink() for bits in wanted))
         name = f"{stem}.machine.{self.geometry}.{'v2.f16x2' if self.halves else 'v4.u32'}.{kind}"
-        return (
-            name,
-            d if self.absent == Sink() else Pair(d, self.absent),
-            Address((handle,), 0, (Vector(tuple(coordinates)),)),
-            *rest,
-        )
+        return name, d if self.absent == Sink() else Pair(d, self.absent), _place(handle, coordinates), *rest
 
 
 @lifts("TEX", "TLD", "TLD4")
@@ -82,9 +78,10 @@ def fetch(op: Decoding) -> Lifted:
     if op.opcode == "TLD4":
         stem = f"tld4.{op.word('R', 'G', 'B', 'A')}"  # before `_Fetch` takes a second B
     else:
-        has_level = op.word("LL", *["LZ"] * (op.opcode == "TLD")) == "ll"
+        has_level = (op.word("LL", "LZ") if op.opcode == "TLD" else op.word("LL")) == "ll"
         stem = "tex.level" if has_level else "tex"
-        op.require(*["CL"] * (has_level and op.opcode == "TLD"))
+        if has_level and op.opcode == "TLD":
+            op.require("CL")
     form, has_sample = _Fetch(op), bool(op.flag("MS"))
     count = form.layered + form.axes
     words = form.arguments(count, form.bindless + has_level + form.offset + has_sample + form.compares)
@@ -108,9 +105,8 @@ def fetch_with_gradients(op: Decoding) -> Lifted:
     shared = words[form.axes]
     layer, offsets = (ZERO if shared == ZERO else Modified(shared, half) for half in ("h0", "h1"))
     sides = [Vector(tuple(gradients[side::2])) for side in (0, 1)]
-    return form.lifted(
-        "tex.grad", "f32", handle, [layer] * form.layered + coordinates, *sides, *[Vector((offsets,))] * form.offset
-    )
+    sides += [Vector((offsets,))] if form.offset else []
+    return form.lifted("tex.grad", "f32", handle, [layer, *coordinates] if form.layered else coordinates, *sides)
 
 
 @lifts("TXQ")
@@ -133,19 +129,19 @@ def _surface_modifiers(op: Decoding) -> tuple[str, str]:
     return mode, op.choice({"TRAP": "trap", "IGN": "zero"}, "clamp")
 
 
-def _surface_coordinates(op: Decoding) -> tuple[str, Vector]:
+def _surface_coordinates(op: Decoding) -> tuple[str, list[Operand]]:
     """PTX names the layer first, and the machine last."""
     geometry, axes = op.choice(GEOMETRIES)
     first = read_marked(op.text().strip("[]"))
-    layered = geometry.startswith("a")
-    return geometry, Vector(tuple(first.read(32, row) for row in [axes] * layered + list(range(axes))))
+    rows = [axes, *range(axes)] if geometry.startswith("a") else range(axes)
+    return geometry, [first.read(32, row) for row in rows]
 
 
 @lifts("SULD")
 def load_from_surface(op: Decoding) -> Lifted:
     (mode, boundary), (kind, count) = _surface_modifiers(op), op.choice(SURFACE_SIZES, ("b32", 1))
     d, (geometry, coordinates) = op.results(count), _surface_coordinates(op)
-    return f"suld.{mode}.{geometry}.{kind}.{boundary}", d, Address((_handle(op),), 0, (coordinates,))
+    return f"suld.{mode}.{geometry}.{kind}.{boundary}", d, _place(_handle(op), coordinates)
 
 
 @lifts("SUST")
@@ -153,15 +149,13 @@ def store_to_surface(op: Decoding) -> Lifted:
     (mode, boundary), (geometry, coordinates) = _surface_modifiers(op), _surface_coordinates(op)
     kind, count = op.choice(SURFACE_SIZES, ("b32", 1)) if mode == "b" else op.choice(SURFACE_CHANNELS, ("v4.b32", 4))
     values = op.sources(count)
-    return f"sust.{mode}.{geometry}.{kind}.{boundary}", Address((_handle(op),), 0, (coordinates,)), values
+    return f"sust.{mode}.{geometry}.{kind}.{boundary}", _place(_handle(op), coordinates), values
 
 
 @lifts("SURED")
 def reduce_into_surface(op: Decoding) -> Lifted:
     (mode, boundary), (geometry, coordinates) = _surface_modifiers(op), _surface_coordinates(op)
-    operation, kind = (
-        op.word("ADD", "MIN", "MAX", "AND", "OR"),
-        op.choice(REDUCED_TYPES, "u32" if mode == "b" else "b32"),
-    )
+    operation = op.word("ADD", "MIN", "MAX", "AND", "OR")
+    kind = op.choice(REDUCED_TYPES, "u32" if mode == "b" else "b32")
     value = op.integer(int(kind[1:]))
-    return f"sured.{mode}.{operation}.{geometry}.{kind}.{boundary}", Address((_handle(op),), 0, (coordinates,)), value
+    return f"sured.{mode}.{operation}.{geometry}.{kind}.{boundary}", _place(_handle(op), coordinates), value

@@ -44,7 +44,7 @@ def collective(op: Decoding, name: str, *operands: Operand) -> Lifted:
 def shuffle(op: Decoding) -> Lifted:
     p, d = op.result(), op.result()
     name = f"shfl.{op.word('IDX', 'UP', 'DOWN', 'BFLY')}.b32"
-    return collective(op, name, d if p == Sink() else Pair(d, p), op.integer(), op.integer(), op.integer())
+    return collective(op, name, d if p == Sink() else Pair(d, p), *op.integers(3))
 
 
 @lifts("VOTE", "VOTEU")

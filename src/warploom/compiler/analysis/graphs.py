@@ -1,4 +1,19 @@
-"""Finds where all the paths from a node of a graph must meet."""
+"""Algorithms on any directed graph."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+Node = TypeVar("Node")
+
+
+def reachable(start: Node, successors: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """`start` is among them only if it lies on a cycle."""
+    found, pending = set[Node](), [start]
+    while pending:
+        new = set(successors(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
 
 
 def immediate_post_dominators(successors: list[list[int]]) -> dict[int, int]:

@@ -1,4 +1,4 @@
-"""Operand shapes that integer, float and half instructions share."""
+"""What the comparisons, minima and maxima of integers, floats and halves have in common."""
 
 from warploom.isa.program.operands import Immediate, Operand, Pair, Sink
 from warploom.isa.sass.decoding import Decoding, Lifted
