@@ -81,8 +81,8 @@ def test_arriving_and_waiting_is_a_barrier_for_a_warpgroup():
 
 @pytest.mark.parametrize(("text", "name", "blocks"), [(LATE_PRODUCT, "multiply", 1), (LATE_ARRIVAL, "gather", 2)])
 def test_warps_that_wait_for_a_late_one_are_not_taken_for_a_deadlock(text, name, blocks, monkeypatch):
-    monkeypatch.setattr("warploom.timing.timed_launch._FIRST_REVIEW_INSTRUCTIONS", 64)
-    monkeypatch.setattr("warploom.engine.hangs.watchdog._WARP_INSTRUCTIONS_BEFORE_PROOF", 0)
+    monkeypatch.setattr("warploom.timing.timed_launch._REVIEW_INSTRUCTIONS", 64)
+    monkeypatch.setattr("warploom.engine.hangs.watchdog.INSTRUCTIONS_FOR_A_WARP", 0)
     with warploom.Simulator() as gpu:
         gpu.launch(gpu.compile(HEAD + text).kernel(name), blocks, 128, done := np.zeros(1, np.uint32))
     assert done[0] == 128 * blocks
