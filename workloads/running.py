@@ -25,6 +25,8 @@ def compile_cuda(source, *flags):
     flags = flags or ("-O2", "-arch=sm_90")
     if isinstance(source, Path):
         name, contents = source.stem, [path.read_bytes() for path in [source, *sorted(source.parent.glob("*.h"))]]
+        if {"-lineinfo", "-G"} & set(flags):  # the program then names its source, which reports and the debugger read
+            contents.append(str(source))
     else:
         name, contents = "program", [source]
     folder = cache_folder() / "test-programs" / digest(name, str(LIBRARY_FOLDER), *flags, *contents)
