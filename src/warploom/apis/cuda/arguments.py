@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from warploom.apis.cuda.binaries import Binary, Symbol
+from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.process import Context
 from warploom.apis.cuda.thread import Thread
 from warploom.device.images.arrays import Array, Mipmap
@@ -15,7 +16,7 @@ from warploom.device.streams import Event, Stream
 from warploom.device.work.graphs import Graph, Node
 from warploom.isa.program.module import Dim3
 
-RETURN_ADDRESS = "return address"  # in place of a code
+RETURN_ADDRESS = "return address"  # as an Argument's code, it asks for the caller's address
 
 
 class Argument(NamedTuple):
@@ -40,8 +41,8 @@ class Out:
     def set_handle(self, thing: object) -> None:
         self.set(self._thread.handles.of(thing))
 
-    def set_text(self, text: str) -> None:
-        self.set(self._thread.process.constant(text.encode(errors="surrogateescape")))
+    def write(self, content: bytes) -> None:
+        self._thread.program.write(self.address, content)
 
 
 def out(code: str, optional: bool = False) -> Argument:
@@ -57,9 +58,14 @@ def handle(kind: type, status: Status = Status.INVALID_HANDLE) -> Argument:
 
 
 def struct_at(type_name: str, size: int | None = None) -> Argument:
-    """A pointer to a structure, read as a cffi value. The driver's name for it may follow a `|`."""
-    runtime, _, driver = type_name.partition("|")
-    return Argument("Q", lambda thread, at: thread.read_struct(at, (thread.in_driver and driver) or runtime, size))
+    """A pointer to a structure, read as a cffi value."""
+    return Argument("Q", lambda thread, address: thread.read_struct(address, type_name, size))
+
+
+def enumerator(enum: str, value: int, prefix: str = "") -> str:
+    """The name that NVIDIA's headers give a value, without the prefix. Any other value is refused."""
+    require(name := enum_names(enum).get(value, ""), f"{enum} has no value {value}")
+    return name.removeprefix(prefix)
 
 
 def checked_ordinal(thread: Thread, ordinal: int) -> int:
@@ -68,9 +74,10 @@ def checked_ordinal(thread: Thread, ordinal: int) -> int:
 
 
 def function_symbol(thread: Thread, function: int) -> Symbol:
-    """A kernel is named by a handle, or by the address of its stand-in in the program."""
-    if not function:
-        raise thread.error(Status.INVALID_DEVICE_FUNCTION, Status.INVALID_HANDLE, "the kernel is null")
+    """A kernel is named by a handle, or by the address of its host stub in the program."""
+    require(
+        function, "the kernel is null", Status.INVALID_HANDLE if thread.in_driver else Status.INVALID_DEVICE_FUNCTION
+    )
     return thread.process.symbols.get(function) or thread.handles.get(function, Symbol)
 
 
@@ -83,6 +90,12 @@ def current_kernel(thread: Thread, function: int) -> Kernel:
         if error.status != Status.NOT_FOUND:
             raise
         raise DeviceError(Status.INVALID_DEVICE_FUNCTION, str(error)) from error
+
+
+def check_not_captured(stream: Stream) -> None:
+    """For calls that an H100 refuses on a captured stream, but allows on one that would wait for a capture."""
+    if stream.capture:
+        raise stream.capture.forbid("the stream is being captured")
 
 
 def _values(thread: Thread, *values: int) -> tuple[int, ...]:

@@ -66,7 +66,7 @@ def images_at(program: Program, address: int, origin: str) -> list[Image]:
 
 
 def _units_at(program: Program, table: int, origin: str) -> Iterator[list[Image]]:
-    while table and (address := _number(program.read(table, 8))):
+    while table and (address := int.from_bytes(program.read(table, 8), "little")):
         yield images_at(program, address, origin)
         table += 8
 
@@ -77,7 +77,3 @@ def _elf_bytes(program: Program, address: int) -> int:
     segments, sections = header[32:48].cast("Q")
     segment_bytes, segment_count, section_bytes, section_count = header[54:62].cast("H")
     return max(segments + segment_bytes * segment_count, sections + section_bytes * section_count)
-
-
-def _number(content: bytes) -> int:
-    return int.from_bytes(content, "little")

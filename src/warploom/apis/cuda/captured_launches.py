@@ -14,7 +14,7 @@ _ATTRIBUTE = "cudaLaunchAttribute"
 
 
 def keep_attributes(thread: Thread, capture: Capture, configuration: Any) -> None:
-    """Once the launch is the capture's newest node, and its events have been recorded."""
+    """Runs once the launch is the capture's newest node, and its events have been recorded."""
     node = capture.graph.nodes[-1]
     address, count = number(configuration.attrs), configuration.numAttrs
     attributes = thread.read_structs(address, _ATTRIBUTE, count)

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from warploom.apis.cuda.arguments import StreamHandle
-from warploom.apis.cuda.declarations import Declaration, F, argument_in, arguments_of, declare
+from warploom.apis.cuda.declarations import Declaration, F, argument_in, bind, declare
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import require
@@ -23,10 +23,14 @@ class SourceOrder(IntEnum):
     ANY = 3
 
 
-def transfer(blocking: Sequence[str], in_stream: Sequence[str], capturable: bool = True) -> Callable[[F], F]:
+def transfer(
+    blocking: Sequence[str], in_stream: Sequence[str], capturable: bool = True, **fixed: object
+) -> Callable[[F], F]:
     """Declares calls for a function that builds a copy or a fill. Those `in_stream` take a stream last."""
 
-    def register(build: F) -> F:
+    def register(function: F) -> F:
+        build, given = bind(function, fixed)
+
         def run_blocking(thread: Thread, *arguments: Any) -> None:
             start_transfer(thread, build(thread, *arguments), thread.stream(), blocking=True)
 
@@ -36,9 +40,9 @@ def transfer(blocking: Sequence[str], in_stream: Sequence[str], capturable: bool
             start_transfer(thread, build(thread, *arguments[:-1]), arguments[-1], blocking=False)
 
         run_blocking.__module__ = run_in_stream.__module__ = build.__module__  # for the catalogue
-        declare(blocking, Declaration(run_blocking, arguments_of(build)))
-        declare(in_stream, Declaration(run_in_stream, [*arguments_of(build), argument_in(StreamHandle)]))
-        return build
+        declare(blocking, Declaration(run_blocking, given))
+        declare(in_stream, Declaration(run_in_stream, [*given, argument_in(StreamHandle)]))
+        return function
 
     return register
 

@@ -1,7 +1,8 @@
 """Each API call is declared once, as an annotated function. The shim's entry points are made from this table."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from warploom.apis.cuda.arguments import Argument
@@ -23,17 +24,33 @@ class Declaration(NamedTuple):
 DECLARATIONS: dict[str, Declaration] = {}
 
 
-def api(*names: str, deferred: bool = False, before_init: bool = False) -> Callable[[F], F]:
-    """Declares the runtime's and the driver's calls of these names, and their per-thread-stream forms."""
+def api(*names: str, deferred: bool = False, before_init: bool = False, **fixed: object) -> Callable[[F], F]:
+    """Declares the runtime's and the driver's calls of these names, and their per-thread-stream forms.
 
-    def register(handler: F) -> F:
-        arguments, code = arguments_of(handler), handler.__code__
-        required = code.co_argcount - len(handler.__defaults__ or ())
-        assert required <= 1 + deferred + len(arguments), f"give {names[0]}'s parameters types from cuda/arguments.py"
-        declare(names, Declaration(handler, arguments, deferred, before_init))
-        return handler
+    These calls lack the function's parameters that are named in `fixed`, which gives their values.
+    """
+
+    def register(function: F) -> F:
+        required = function.__code__.co_argcount - len(function.__defaults__ or ())
+        declaration = Declaration(*bind(function, fixed), deferred, before_init)
+        given = 1 + deferred + len(declaration.arguments) + len(fixed)
+        assert required <= given, f"give {names[0]}'s parameters types from cuda/arguments.py"
+        declare(names, declaration)
+        return function
 
     return register
+
+
+def bind(function: Callable[..., Any], fixed: Mapping[str, object]) -> tuple[Callable[..., Any], list[Argument]]:
+    """The function with some parameters fixed, and the C arguments that it still takes."""
+    hints = {name: hint for name, hint in function.__annotations__.items() if hasattr(hint, "__metadata__")}
+    names = [name for name in hints if name not in fixed]
+
+    @wraps(function)
+    def bound(first: object, *values: object) -> Any:
+        return function(first, **dict(zip(names, values, strict=True)), **fixed)
+
+    return bound if fixed else function, [argument_in(hints[name]) for name in names]
 
 
 def declare(names: Sequence[str], declaration: Declaration) -> None:
@@ -44,7 +61,7 @@ def declare(names: Sequence[str], declaration: Declaration) -> None:
 
 def arguments_of(function: Callable[..., Any]) -> list[Argument]:
     """Parameters with other annotations, such as the thread, do not come from C."""
-    return [argument_in(hint) for hint in function.__annotations__.values() if hasattr(hint, "__metadata__")]
+    return bind(function, {})[1]
 
 
 def argument_in(hint: Any) -> Argument:

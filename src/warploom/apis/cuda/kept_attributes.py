@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from warploom.apis.cuda.headers import enum_names, ffi
+from warploom.apis.cuda.arguments import enumerator
+from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.launch_attributes import attribute_name, attribute_settings
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import require
@@ -40,14 +41,14 @@ def read_value(thread: Thread, name: str, address: int) -> tuple[bytes, dict[str
     """The attribute's bytes, and the fields of KernelLaunch that it sets."""
     value, settings = thread.read_struct(address, _VALUE, _size(name)), {}
     if name == "SynchronizationPolicy":
-        require(value.syncPolicy in enum_names("enum cudaSynchronizationPolicy"), "there is no such policy")
+        enumerator("enum cudaSynchronizationPolicy", value.syncPolicy)
     elif name != "ClusterSchedulingPolicyPreference":  # a node takes any value, unlike a launch
         settings = attribute_settings(name, value)
     return bytes_of(name, value), settings
 
 
 def bytes_of(name: str, value: Any) -> bytes:
-    """Of the member in a union, or in one that is pointed to."""
+    """The bytes of the attribute's member. `value` is the union, or a pointer to it."""
     union = value if ffi().typeof(value).kind == "pointer" else ffi().addressof(value)
     size = 4 if name == "DeviceUpdatableKernelNode" else _size(name)  # the rest of that one is a result
     return bytes(ffi().buffer(union)[:size])

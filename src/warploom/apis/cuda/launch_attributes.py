@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from warploom.apis.cuda.headers import enum_names
+from warploom.apis.cuda.arguments import enumerator
 from warploom.apis.cuda.thread import Thread, number
 from warploom.device.sharing import SharedEvent
 from warploom.device.status import DeviceError, Status, require
@@ -59,9 +59,7 @@ def read_attributes(thread: Thread, configuration: Any) -> tuple[dict[str, Any],
 
 
 def attribute_name(which: int) -> str:
-    name = enum_names("cudaLaunchAttributeID").get(which, "")
-    require(name, f"there is no launch attribute {which}")
-    return name.removeprefix("cudaLaunchAttribute")
+    return enumerator("cudaLaunchAttributeID", which, "cudaLaunchAttribute")
 
 
 def attribute_settings(name: str, value: Any) -> dict[str, Any]:

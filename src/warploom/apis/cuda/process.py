@@ -38,7 +38,7 @@ class Context:
         self._unavailable = self._was_reset = False
         self.kernels: dict[Symbol, Kernel] = {}
         self._images: ImageObjects | None = None
-        self._forget()
+        self._set_defaults()
 
     @property
     def is_active(self) -> bool:
@@ -106,13 +106,13 @@ class Context:
             for registration in [each for each in self._process.space.mappings.values() if each.owner is device]:
                 self._process.unregister(registration)
         self.opened, self._was_reset = None, True
-        self._forget()
+        self._set_defaults()
         self._process.apply_peer_access()
 
-    def _forget(self) -> None:
+    def _set_defaults(self) -> None:
         self.flags = 0
         self.started = False  # by a call that does not open the device
-        self.used_by_runtime = False  # which then holds a reference of its own
+        self.used_by_runtime = False  # the runtime then holds a reference of its own
         self.kernels = {}
         self.limits = dict(self._process.settings.gpu.limits)
         self.cache_preference = 0
@@ -130,6 +130,7 @@ class Process:
         self.forked = forked  # from a parent that had used CUDA, which leaves CUDA unusable
         self.initialised = False
         self.launches_block = False
+        self.nvml_starts = 0  # the calls of nvmlInit that have had no nvmlShutdown
         self.first_choice = 0  # the device of a thread that has set none
         self.visible: list[int] = []  # the index in the machine of each device that CUDA shows
         self.lock = threading.RLock()
@@ -144,7 +145,7 @@ class Process:
         self.pools = Pools(self.space)
         self.graph_memory = GraphMemory(self.space)
         self.binaries: dict[int, Binary] = {}
-        self.symbols: dict[int, Symbol] = {}  # by the address of their stand-ins in the program
+        self.symbols: dict[int, Symbol] = {}  # by the address of their host stubs in the program
         self.strict_captures: dict[Capture, tuple[object, int]] = {}  # the thread that began each, and its mode
         self._mapped: set[tuple[int, int]] = set()
         self._constants: dict[bytes, int] = {}
@@ -165,10 +166,10 @@ class Process:
     def open_devices(self) -> list[Device]:
         return [context.opened for context in self.contexts if context.opened]
 
-    def wait_for(self, ordinals: Collection[int]) -> None:
-        """Until those devices have done their work, which may use memory that is about to go."""
+    def wait_for(self, ordinals: Collection[int] | None = None) -> None:
+        """Waits for the work of those devices, or of all, since it may use memory that is about to go."""
         for device in self.open_devices:
-            if device.ordinal in ordinals:
+            if ordinals is None or device.ordinal in ordinals:
                 device.wait()
 
     def apply_peer_access(self) -> None:

@@ -76,10 +76,8 @@ def fill(thread: Thread, target: Region, value: int, element_bytes: int, extent:
     require(not (misaligned and extent.size), "the address or the pitch is misaligned")
     target = locate(thread, target, extent, True, Access.READ_WRITE)
     if target.program:
-        address = thread.process.device_address(
-            thread.space.holding(target.address, target.span(extent)), target.address
-        )
-        target = target._replace(address=address, program=None)
+        registration = thread.space.holding(target.address, target.span(extent))
+        target = target._replace(address=thread.process.device_address(registration, target.address), program=None)
     return Fill(target, value.to_bytes(4, "little")[:element_bytes], extent)
 
 

@@ -10,7 +10,7 @@ from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.process import Context, Process
 from warploom.apis.cuda.versions import OlderRuntime
 from warploom.device.device import Device
-from warploom.device.status import DeviceError, Status, require
+from warploom.device.status import Status, require
 from warploom.device.streams import Stream, forbid_all
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
@@ -24,10 +24,11 @@ class Thread:
         self.program = process.program
         self.handles = process.handles
         self.space = process.space
+        self.gpu = process.settings.gpu
         self.last_error = 0
         self.contexts: list[Context] = []  # the current one is last
         self.capture_mode = CAPTURE_GLOBAL
-        self.runs_host_functions = False  # and so may make hardly any call
+        self.runs_host_functions = False  # such a thread may make hardly any call
         # These describe the call under way.
         self.in_driver = False
         self.null_stream = LEGACY_STREAM
@@ -111,7 +112,7 @@ class Thread:
     def write_struct(self, address: int, type_name: str, fields: dict[str, Any], until: str | None = None) -> None:
         """Fields that are not given are zero. Those from `until` on, which older toolkits lack, are not written."""
         require(address, "the result's address is null")
-        content = bytes(ffi().buffer(ffi().new(f"{type_name} *", fields)))
+        content = pack_struct(type_name, fields)
         self.program.write(address, content[: ffi().offsetof(type_name, until)] if until else content)
 
     def read_name(self, address: int) -> str:
@@ -120,10 +121,6 @@ class Thread:
     def path(self, name: str) -> Path:
         """A relative name starts from the program's working folder."""
         return Path(f"/proc/{self.program.pid}/cwd", name)
-
-    def error(self, runtime: Status, driver: Status, reason: str) -> DeviceError:
-        """For where the two APIs answer differently."""
-        return DeviceError(driver if self.in_driver else runtime, reason)
 
 
 def number(pointer: Any) -> int:
@@ -134,3 +131,7 @@ def number(pointer: Any) -> int:
 def pointer(address: int) -> Any:
     """An address, as a pointer field of a structure."""
     return ffi().cast("void *", address)
+
+
+def pack_struct(type_name: str, fields: object) -> bytes:
+    return bytes(ffi().buffer(ffi().new(f"{type_name} *", fields)))

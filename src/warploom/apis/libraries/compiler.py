@@ -20,15 +20,15 @@ from warploom.support.ulimits import limits_note
 SOURCES = Path(__file__).with_name("kernels")
 
 
-class Source(NamedTuple):
+class KernelFile(NamedTuple):
     stem: str  # of a file in kernels/
     number: Format = F32  # what its kernels compute in
 
 
-_modules: WeakKeyDictionary[Device, dict[Source, Module]] = WeakKeyDictionary()
+_modules: WeakKeyDictionary[Device, dict[KernelFile, Module]] = WeakKeyDictionary()
 
 
-def kernel_on(device: Device, source: Source, name: str) -> Kernel:
+def kernel_on(device: Device, source: KernelFile, name: str) -> Kernel:
     modules = _modules.setdefault(device, {})
     if source not in modules:
         modules[source] = device.load(_ptx_of(source))
@@ -36,7 +36,7 @@ def kernel_on(device: Device, source: Source, name: str) -> Kernel:
 
 
 @cache
-def _ptx_of(source: Source) -> bytes:
+def _ptx_of(source: KernelFile) -> bytes:
     files = {path.name: path.read_bytes() for path in [SOURCES / f"{source.stem}.cu", *sorted(SOURCES.glob("*.cuh"))]}
     number = f"-DREAL={source.number.cuda_name}", f"-DIS_COMPLEX={source.number.is_complex:d}"
     options = ["-ptx", "-arch=compute_75", *number, f"{source.stem}.cu"]

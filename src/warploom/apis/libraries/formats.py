@@ -27,7 +27,7 @@ class Format(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int(self.dtype[1:]) << self.is_complex
+        return int(self.dtype[1:]) * (2 if self.is_complex else 1)
 
     @property
     def real(self) -> "Format":
@@ -71,9 +71,9 @@ def format_of(code: int) -> Format:
 
 def strided(memory: DeviceMemory, address: int, kind: Format, shape: Sequence[int], steps: Sequence[int]) -> Array:
     """A writable view, whose last axis is the parts of a number. Steps count elements, and may be negative."""
-    strides = [step * kind.size * (count > 1) for count, step in zip(shape, steps, strict=True)]
+    strides = [step * kind.size if count > 1 else 0 for count, step in zip(shape, steps, strict=True)]
     _check_mapped(memory, address, kind.size, sorted(zip(strides, shape, strict=True), key=lambda axis: abs(axis[0])))
-    parts, start = (*shape, 1 + kind.is_complex), address - ARENA_BASE
+    parts, start = (*shape, 2 if kind.is_complex else 1), address - ARENA_BASE
     return np.ndarray(parts, kind.dtype, memory.pages.bytes, start, (*strides, kind.real.size))
 
 
@@ -112,6 +112,6 @@ def number_in(content: bytes | memoryview, kind: Format) -> complex:
 
 
 def bytes_of(number: complex, kind: Format) -> bytes:
-    parts = np.empty((1, 1 + kind.is_complex), kind.dtype)
+    parts = np.empty((1, 2 if kind.is_complex else 1), kind.dtype)
     encode(np.array([number]), parts, kind)
     return parts.tobytes()

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from warploom.apis.cuda.thread import Thread
-from warploom.apis.libraries.compiler import Source, kernel_on
+from warploom.apis.libraries.compiler import KernelFile, kernel_on
 from warploom.apis.libraries.stand_in import Caller
 from warploom.device.memory.allocations import Allocation, Kind
 from warploom.device.streams import Capture, Stream
@@ -43,8 +43,7 @@ class Owner:
     def destroy(self, thread: Thread) -> None:
         thread.handles.drop(self)
         if self.allocations:
-            for device in thread.process.open_devices:
-                device.wait()
+            thread.process.wait_for()
         while self.allocations:
             thread.space.free(self.allocations.pop())
 
@@ -68,7 +67,7 @@ class Queue:
         """For a kernel that loops over what its grid does not cover."""
         return max(1, min(-(-threads // THREADS), BLOCKS_PER_SM * self.device.gpu.sm.count))
 
-    def launch(self, source: Source, name: str, blocks: int | Dim3, *arguments: Any) -> None:
+    def launch(self, source: KernelFile, name: str, blocks: int | Dim3, *arguments: Any) -> None:
         kernel = kernel_on(self.device, source, MARK + name)
         values = [bytes(each) if hasattr(each, "__bytes__") else each for each in arguments]
         grid = (blocks, 1, 1) if isinstance(blocks, int) else blocks

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from warploom.apis.cuda.arguments import Argument, Int, IntOut
-from warploom.apis.cuda.declarations import DECLARATIONS, Declaration, F, Handler, arguments_of
+from warploom.apis.cuda.declarations import DECLARATIONS, Declaration, F, Handler, bind
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import DeviceError, Status, require, status_of
 from warploom.errors import OutOfMemoryError, UnsupportedError
@@ -34,17 +34,22 @@ class RefusalError(Exception):
         self.status = status
 
 
+def refuse_if(condition: object, status: int) -> None:
+    if condition:
+        raise RefusalError(status)
+
+
 @dataclass
 class StandIn:
     version: tuple[int, int, int]  # of the library that comes with CUDA 13.0
     statuses: dict[int, int]  # the library's for CUDA's; UNKNOWN stands for the rest
     calls: dict[str, tuple[Handler, Sequence[Argument]]] = field(default_factory=dict)
 
-    def api(self, *names: str) -> Callable[[F], F]:
+    def api(self, *names: str, **fixed: object) -> Callable[[F], F]:
         """Like CUDA's `api`, but the function gets a `Caller` first, and CUDA may not be initialised yet."""
 
         def register(handler: F) -> F:
-            self.calls |= dict.fromkeys(names, (handler, arguments_of(handler)))
+            self.calls |= dict.fromkeys(names, bind(handler, fixed))
             return handler
 
         return register

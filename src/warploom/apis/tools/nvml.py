@@ -3,15 +3,12 @@
 import re
 import struct
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 from warploom.apis.cuda.arguments import Argument, Int, IntOut, Out, Pointer, Text, Unsigned, WordOut
 from warploom.apis.cuda.calls.devices.properties import bus_id_of, index_on_bus, properties_of
 from warploom.apis.cuda.declarations import Declaration, F, api, arguments_of, declare
 from warploom.apis.cuda.headers import TOOLKIT_VERSION
-from warploom.apis.cuda.process import Process
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.cuda.visibility import uuid_text
 from warploom.device.status import DeviceError, require
@@ -31,16 +28,6 @@ _TEXTS = (
     "Reset type is not supported for given device",
 )
 _BUS_ID = re.compile(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)(?:\.([0-9a-f]))?", re.IGNORECASE)
-_FORKED_WITHOUT_EXEC = 0x40  # among the flags of a Linux process
-_open_starts: WeakKeyDictionary[Process, int] = WeakKeyDictionary()
-
-
-def _starts(thread: Thread) -> int:
-    """How many calls of nvmlInit have had no nvmlShutdown. A forked child may rely on one that its parent made."""
-    if thread.process not in _open_starts:
-        flags = Path(f"/proc/{thread.program.pid}/stat").read_bytes().rpartition(b")")[2].split()[6]
-        _open_starts[thread.process] = int(int(flags) & _FORKED_WITHOUT_EXEC != 0)
-    return _open_starts[thread.process]
 
 
 def nvml(*names: str) -> Callable[[F], F]:
@@ -50,7 +37,7 @@ def nvml(*names: str) -> Callable[[F], F]:
         arguments = arguments_of(handler)
 
         def run(thread: Thread, *values: Any) -> Any:
-            if not _starts(thread):
+            if not thread.process.nvml_starts:
                 return UNINITIALIZED
             try:
                 pairs = zip(arguments, values, strict=True)
@@ -76,12 +63,12 @@ DeviceHandle = Annotated[int, Argument("Q", _index)]
 
 @api("nvmlInit", "nvmlInit_v2", "nvmlInitWithFlags", before_init=True)
 def start(thread: Thread) -> None:
-    _open_starts[thread.process] = _starts(thread) + 1
+    thread.process.nvml_starts += 1
 
 
 @nvml("Shutdown")
 def stop(thread: Thread) -> None:
-    _open_starts[thread.process] -= 1
+    thread.process.nvml_starts -= 1
 
 
 @api("nvmlErrorString", before_init=True)
@@ -131,27 +118,27 @@ def index_of(thread: Thread, index: DeviceHandle, result: IntOut) -> None:
 
 @nvml("DeviceGetName")
 def name_of(thread: Thread, index: DeviceHandle, result: Pointer, room: Unsigned) -> int:
-    return _write_text(thread, result, room, thread.process.settings.gpu.name)
+    return _write_text(thread, result, room, thread.gpu.name)
 
 
 @nvml("DeviceGetUUID")
 def uuid_of(thread: Thread, index: DeviceHandle, result: Pointer, room: Unsigned) -> int:
-    return _write_text(thread, result, room, uuid_text(thread.process.settings.gpu, index))
+    return _write_text(thread, result, room, uuid_text(thread.gpu, index))
 
 
 @nvml("DeviceGetPciInfo_v3")
 def bus_of(thread: Thread, index: DeviceHandle, result: WordOut) -> None:
-    gpu = thread.process.settings.gpu
+    gpu = thread.gpu
     bus_id, properties = bus_id_of(gpu, index).encode(), properties_of(gpu, index)
     fields = "pciDomainID", "pciBusID", "pciDeviceID", "gpuPciDeviceID", "gpuPciSubsystemID"
     numbers = (properties.get(field, 0) for field in fields)
-    thread.program.write(result.address, struct.pack("16s5I32s", bus_id, *numbers, b"0000" + bus_id))
+    result.write(struct.pack("16s5I32s", bus_id, *numbers, b"0000" + bus_id))
 
 
 @nvml("DeviceGetCudaComputeCapability")
 def capability(thread: Thread, index: DeviceHandle, major: IntOut, minor: IntOut) -> None:
-    major.set(thread.process.settings.gpu.capability // 10)
-    minor.set(thread.process.settings.gpu.capability % 10)
+    major.set(thread.gpu.capability // 10)
+    minor.set(thread.gpu.capability % 10)
 
 
 @nvml("DeviceGetMemoryInfo")
@@ -168,7 +155,7 @@ def highest_clock(thread: Thread, index: DeviceHandle, which: Unsigned, result: 
 
 @nvml("DeviceGetClockInfo")
 def clock(thread: Thread, index: DeviceHandle, which: Unsigned, result: IntOut) -> int:
-    gpu = thread.process.settings.gpu
+    gpu = thread.gpu
     graphics_sm_memory = gpu.sm.clock_mhz, gpu.sm.clock_mhz, gpu.dram.clock_mhz
     if which >= len(graphics_sm_memory):
         return NOT_SUPPORTED

@@ -1,8 +1,10 @@
 """The last error, the names and texts of errors, and the log."""
 
-from warploom.apis.cuda.arguments import Int, IntOut, MaybeWordOut, Pointer, WordOut
+from collections.abc import Callable
+
+from warploom.apis.cuda.arguments import Int, IntOut, MaybeWordOut, Pointer, WordOut, enumerator
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names, error_name, error_text
+from warploom.apis.cuda.headers import error_name, error_text
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import Status, require
 
@@ -18,28 +20,18 @@ def last_error(thread: Thread) -> int:
     return thread.last_error
 
 
-@api("cudaGetErrorName")
-def runtime_error_name(thread: Thread, error: Int) -> int:
-    return thread.process.constant(error_name(error))
-
-
-@api("cudaGetErrorString")
-def runtime_error_text(thread: Thread, error: Int) -> int:
-    return thread.process.constant(error_text(error))
+@api("cudaGetErrorName", describe=error_name)
+@api("cudaGetErrorString", describe=error_text)
+def runtime_error(thread: Thread, error: Int, describe: Callable[[int], bytes]) -> int:
+    return thread.process.constant(describe(error))
 
 
 @api("cuGetErrorName", before_init=True)
-def driver_error_name(thread: Thread, error: Int, result: WordOut) -> int:
-    name = enum_names("CUresult").get(error)
-    result.set(thread.process.constant(name.encode()) if name else 0)
-    return Status.SUCCESS if name else Status.INVALID_VALUE
-
-
-@api("cuGetErrorString", before_init=True)
-def driver_error_text(thread: Thread, error: Int, result: WordOut) -> int:
-    known = error in enum_names("CUresult")
-    result.set(thread.process.constant(error_text(error)) if known else 0)
-    return Status.SUCCESS if known else Status.INVALID_VALUE
+@api("cuGetErrorString", before_init=True, in_words=True)
+def driver_error(thread: Thread, error: Int, result: WordOut, in_words: bool = False) -> None:
+    result.set(0)  # also when it fails
+    name = enumerator("CUresult", error)
+    result.set(thread.process.constant(error_text(error) if in_words else name.encode()))
 
 
 class LogListener:

@@ -14,7 +14,7 @@ from warploom.apis.cuda.arguments import (
     WordOut,
 )
 from warploom.apis.cuda.calls.devices import contexts
-from warploom.apis.cuda.calls.graphs import executables as graph_executables
+from warploom.apis.cuda.calls.graphs import executables
 from warploom.apis.cuda.declarations import DECLARATIONS, api, argument_in, declare
 from warploom.apis.cuda.nodes import ExecutableHandle
 from warploom.apis.cuda.thread import Thread
@@ -134,7 +134,7 @@ def create_with_affinities(
 ) -> None:
     require(affinities or not count, "the affinities are null")
     require(not count, "only a device under MPS has affinities", Status.UNSUPPORTED_EXECUTION_AFFINITY)
-    contexts.create(thread, result, flags, ordinal)
+    contexts.create(thread, result, 0, flags, ordinal)
 
 
 @api("cudaGraphInstantiate_cuda11", "cuGraphInstantiate", "cuGraphInstantiate_v2")
@@ -144,7 +144,7 @@ def instantiate_with_log(
     """As on an H100, it names no node at fault. The log stays empty."""
     culprit.set(0)
     thread.write_array(log if log_bytes else 0, [0], "B")
-    graph_executables.instantiate(thread, result, graph, 0)
+    executables.instantiate(thread, result, graph, 0)
 
 
 @api("cudaGraphExecUpdate_cuda11", "cuGraphExecUpdate")
@@ -155,4 +155,4 @@ def update_with_two_results(
         reason.set(result)
         culprit.set(node)
 
-    graph_executables.update_and_report(thread, executable, graph, report)
+    executables.update_and_report(thread, executable, graph, report)

@@ -18,7 +18,7 @@ from warploom.apis.libraries.blas.routines import (
     choice,
     in_both_widths,
 )
-from warploom.apis.libraries.stand_in import Caller, RefusalError, refusing_with
+from warploom.apis.libraries.stand_in import Caller, refuse_if, refusing_with
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.work.transfers import Extent, Region
 
@@ -57,7 +57,7 @@ def destroy(caller: Caller, handle: BlasHandle) -> None:
 
 
 @api("cublasLtDestroy")
-def destroy_light(caller: Caller, handle: Pointer) -> None:
+def destroy_lt(caller: Caller, handle: Pointer) -> None:
     caller.thread.handles.get(handle, Handle, Status.INVALID_VALUE).destroy(caller.thread)
 
 
@@ -104,7 +104,7 @@ def set_workspace(caller: Caller, handle: BlasHandle, address: Pointer, size: Si
 
 def _declare_setting(name: str, field: str, values: int) -> None:
     def change(caller: Caller, handle: Handle, value: int) -> None:
-        sms = caller.thread.process.settings.gpu.sm.count
+        sms = caller.thread.gpu.sm.count
         require(field != "sm_count_target" or value <= sms, f"the GPU has only {sms} SMs")
         setattr(handle, field, value)
 
@@ -146,8 +146,7 @@ def copy_matrix(
 def copy_vector(
     caller: Caller, n: Index, size: Index, x: Pointer, incx: Index, y: Pointer, incy: Index, stream: Pointer
 ) -> None:
-    if n < 0:
-        raise RefusalError(MAPPING_ERROR)
+    refuse_if(n < 0, MAPPING_ERROR)
     copy_matrix(caller, 1, n, size, x, incx, y, incy, stream)
 
 

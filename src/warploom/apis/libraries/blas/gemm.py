@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 from warploom.apis.cuda.arguments import Argument, Int, Pointer
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.libraries.blas.operands import Matrix, Trait
-from warploom.apis.libraries.blas.products import Product
+from warploom.apis.libraries.blas.products import Gemm
 from warploom.apis.libraries.blas.routines import (
     Blas,
     Count,
@@ -14,7 +14,6 @@ from warploom.apis.libraries.blas.routines import (
     Operation,
     Stride,
     routine,
-    typed_routine,
 )
 from warploom.apis.libraries.formats import BF16, C32, C64, CI8, F16, F32, F64, I8, I32, Format
 from warploom.device.status import DeviceError, Status, require
@@ -61,21 +60,21 @@ def _checked_algorithm(thread: Thread, algorithm: int) -> int:
 
 
 Algorithm: TypeAlias = Annotated[int, Argument("i", _checked_algorithm)]
-_TYPES, _STRIDES, _METHOD = "a_type b_type c_type", "stride_a stride_b stride_c", "compute_type algorithm"
+_STRIDES, _METHOD = "stride_a stride_b stride_c", "compute_type algorithm"
 
 
-@typed_routine("GemmStridedBatchedEx")
-@typed_routine("GemmBatchedEx", without=_STRIDES)
-@typed_routine("GemmEx", without=f"{_STRIDES} batches")
+@routine("GemmStridedBatchedEx")
+@routine("GemmBatchedEx", without=_STRIDES)
+@routine("GemmEx", without=f"{_STRIDES} batches")
 @routine("{T}gemmEx", "SC", without=f"{_STRIDES} batches {_METHOD}")
 @routine("{T}gemm3mEx", "C", without=f"{_STRIDES} batches {_METHOD}")
-@routine("{T}gemmStridedBatched", "SDCZH", without=f"{_TYPES} {_METHOD}")
-@routine("{T}gemm3mStridedBatched", "C", without=f"{_TYPES} {_METHOD}")
-@routine("{T}gemmBatched", "SDCZH", without=f"{_TYPES} {_STRIDES} {_METHOD}")
-@routine("{T}gemm3mBatched", "C", without=f"{_TYPES} {_STRIDES} {_METHOD}")
-@routine("{T}gemm_v2", without=f"{_TYPES} {_STRIDES} batches {_METHOD}")
-@routine("{T}gemm3m", "CZ", without=f"{_TYPES} {_STRIDES} batches {_METHOD}")
-@routine("{T}gemm", "H", without=f"{_TYPES} {_STRIDES} batches {_METHOD}")
+@routine("{T}gemmStridedBatched", "SDCZH", without=_METHOD)
+@routine("{T}gemm3mStridedBatched", "C", without=_METHOD)
+@routine("{T}gemmBatched", "SDCZH", without=f"{_STRIDES} {_METHOD}")
+@routine("{T}gemm3mBatched", "C", without=f"{_STRIDES} {_METHOD}")
+@routine("{T}gemm_v2", without=f"{_STRIDES} batches {_METHOD}")
+@routine("{T}gemm3m", "CZ", without=f"{_STRIDES} batches {_METHOD}")
+@routine("{T}gemm", "H", without=f"{_STRIDES} batches {_METHOD}")
 def multiply(
     blas: Blas,
     on_a: Operation,
@@ -101,14 +100,11 @@ def multiply(
     compute_type: Int,
     algorithm: Algorithm,
 ) -> None:
-    if a_type:
+    if "Ex" in blas.name:
         scalars, types = _SINGLE if compute_type is None else computation_of(compute_type)
         suits_name = compute_type is not None or c_type.is_complex == blas.kind.is_complex
-        require(
-            a_type == b_type and (a_type, c_type) in types and suits_name,
-            "these types do not go together",
-            Status.NOT_SUPPORTED,
-        )
+        fit = a_type == b_type and (a_type, c_type) in types and suits_name
+        require(fit, "these types do not go together", Status.NOT_SUPPORTED)
         blas.kind = scalars.complex if c_type.is_complex else scalars
     left, right = blas.matrix(a, lda, m, k, on_a, a_type), blas.matrix(b, ldb, k, n, on_b, b_type)
     result = blas.matrix(c, ldc, m, kind=c_type)
@@ -118,4 +114,4 @@ def multiply(
         if blas.kind == I32:
             check_alignment(left, right)
         operands = blas.scalar(alpha), left, right, blas.scalar(beta), result, result
-        Product(blas.kind.widened, m, n, k, *operands, 1 if batches is None else batches).submit(blas)
+        Gemm(blas.kind.widened, m, n, k, *operands, 1 if batches is None else batches).submit(blas)

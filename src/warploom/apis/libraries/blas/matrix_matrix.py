@@ -85,7 +85,9 @@ def apply_triangular(
     batches: Count,
 ) -> None:
     """Multiplies into c, or else solves in place."""
-    square = blas.matrix(a, lda, n if on_right else m).triangle(upper).having(Trait(Trait.UNIT_DIAGONAL * unit))
+    square = (
+        blas.matrix(a, lda, n if on_right else m).triangle(upper).having(Trait.UNIT_DIAGONAL if unit else Trait.NONE)
+    )
     matrices = [square.under(operation), blas.matrix(b, ldb, m), *([] if c is None else [blas.matrix(c, ldc, m)])]
     if on_right:
         m, n, matrices = n, m, [matrix.transposed() for matrix in matrices]

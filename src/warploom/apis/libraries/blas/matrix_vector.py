@@ -2,7 +2,7 @@
 
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import ADJOINT, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Trait, vector
-from warploom.apis.libraries.blas.products import Product
+from warploom.apis.libraries.blas.products import Gemm
 from warploom.apis.libraries.blas.routines import Blas, Count, Flag, Index, Operation, Step, Stride, routine
 from warploom.apis.libraries.formats import BF16, F16, F32, Format
 from warploom.device.status import require
@@ -25,8 +25,13 @@ def _triangle(blas: Blas, address: int, n: int, upper: bool, leading: int | None
     return _banded(blas, address, leading, *((0, width) if upper else (width, 0)))
 
 
-@routine("{T}gbmv_v2")
-@routine("{T}gemv_v2", without="kl ku")
+_STRIDES = "stride_a stride_x stride_y"
+
+
+@routine("{T}gbmv_v2", without=f"{_STRIDES} batches")
+@routine("{T}gemv_v2", without=f"kl ku {_STRIDES} batches")
+@routine("{T}gemvStridedBatched", without="kl ku")
+@routine("{T}gemvBatched", without=f"kl ku {_STRIDES}")
 def multiply_general(
     blas: Blas,
     operation: Operation,
@@ -34,34 +39,6 @@ def multiply_general(
     n: Count,
     kl: Count,
     ku: Count,
-    alpha: Pointer,
-    a: Pointer,
-    lda: Index,
-    x: Pointer,
-    incx: Step,
-    beta: Pointer,
-    y: Pointer,
-    incy: Step,
-) -> None:
-    if kl is None and m == 0:  # then lda is not checked
-        return
-    matrix = (blas.matrix(a, lda, m) if kl is None else _banded(blas, a, lda, kl, ku)).under(operation)
-    rows, depth = (m, n) if operation == PLAIN else (n, m)
-    if depth:
-        source, target = vector(x, blas.kind, depth, incx), vector(y, blas.kind, rows, incy)
-        blas.multiply(rows, 1, depth, blas.scalar(alpha), matrix, source, blas.scalar(beta), target)
-
-
-_STRIDES = "stride_a stride_x stride_y"
-
-
-@routine("{T}gemvStridedBatched")
-@routine("{T}gemvBatched", without=_STRIDES)
-def multiply_batch(
-    blas: Blas,
-    operation: Operation,
-    m: Count,
-    n: Count,
     alpha: Pointer,
     a: Pointer,
     lda: Index,
@@ -76,21 +53,22 @@ def multiply_batch(
     batches: Count,
     types: tuple[Format, Format] | None = None,
 ) -> None:
-    if m == 0:  # then lda is not checked
+    if kl is None and m == 0:  # then lda is not checked
         return
     given, made = types or (blas.kind, blas.kind)
     rows, depth = (m, n) if operation == PLAIN else (n, m)
-    matrix = blas.matrix(a, lda, m, kind=given).under(operation).batched(stride_a)
-    source = vector(x, given, depth, incx).batched(stride_x)
-    target = vector(y, made, rows, incy).batched(stride_y)
+    matrix = (blas.matrix(a, lda, m, kind=given) if kl is None else _banded(blas, a, lda, kl, ku)).under(operation)
+    source, target = vector(x, given, depth, incx), vector(y, made, rows, incy)
+    if batches is not None:
+        matrix, source, target = matrix.batched(stride_a), source.batched(stride_x), target.batched(stride_y)
     if depth:
         operands = blas.scalar(alpha), matrix, source, blas.scalar(beta), target, target
-        Product(blas.kind, rows, 1, depth, *operands, batches).submit(blas)
+        Gemm(blas.kind, rows, 1, depth, *operands, 1 if batches is None else batches).submit(blas)
 
 
 for _letters, _types in {"HSH": (F16, F16), "HSS": (F16, F32), "TST": (BF16, BF16), "TSS": (BF16, F32)}.items():
-    routine(f"{_letters}gemvStridedBatched", "S", types=_types)(multiply_batch)
-    routine(f"{_letters}gemvBatched", "S", without=_STRIDES, types=_types)(multiply_batch)
+    routine(f"{_letters}gemvStridedBatched", without="kl ku", types=_types)(multiply_general)
+    routine(f"{_letters}gemvBatched", without=f"kl ku {_STRIDES}", types=_types)(multiply_general)
 
 
 @routine("{T}sbmv_v2", "SD")
@@ -140,7 +118,7 @@ def apply_triangular(
     incx: Step,
     inverse: bool = False,
 ) -> None:
-    matrix = _triangle(blas, a, n, upper, lda, k).having(Trait(Trait.UNIT_DIAGONAL * unit)).under(operation)
+    matrix = _triangle(blas, a, n, upper, lda, k).having(Trait.UNIT_DIAGONAL if unit else Trait.NONE).under(operation)
     target = vector(x, blas.kind, n, incx)
     if inverse:
         blas.solve(matrix, target, n, 1, ONE)

@@ -63,8 +63,8 @@ class Matrix(NamedTuple):
     def band(self, below: int, above: int) -> "Matrix":
         return self._replace(below=below, above=above).having(Trait.STRUCTURED)
 
-    def triangle(self, upper: bool, width: int = UNBOUNDED) -> "Matrix":
-        return self.band(0, width) if upper else self.band(width, 0)
+    def triangle(self, upper: bool) -> "Matrix":
+        return self.band(0, UNBOUNDED) if upper else self.band(UNBOUNDED, 0)
 
     def __bytes__(self) -> bytes:
         return struct.pack("Q6q3i", self.address, *self[2:]) + bytes(self.format)

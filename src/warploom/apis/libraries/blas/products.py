@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warploom.apis.libraries.blas.operands import NOTHING, ONE, Matrix, Scalar, Trait
-from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.compiler import KernelFile
 from warploom.apis.libraries.formats import EIGHT_BIT_FLOATS, I32, Array, Format, decode, encode, strided
 from warploom.apis.libraries.queue import Queue
 from warploom.device.status import require
@@ -24,7 +24,7 @@ class Activation(IntEnum):
     GELU = 2
 
 
-class Product(NamedTuple):
+class Gemm(NamedTuple):
     """d = activation(alpha a b + beta c + bias), for each member of a batch. `a` is rows by depth."""
 
     number: Format  # what it is computed in
@@ -54,7 +54,7 @@ class Product(NamedTuple):
         is_plain = not (self.a.traits | self.b.traits | self.d.traits) & Trait.STRUCTURED
         if queue.may_use_host and is_plain and not {self.a.format, self.b.format}.intersection(EIGHT_BIT_FLOATS):
             return queue.compute_on_host("multiply", self._compute)
-        source, height = Source("blas", self.number), min(self.batches, MAX_GRID_HEIGHT)
+        source, height = KernelFile("blas", self.number), min(self.batches, MAX_GRID_HEIGHT)
         if min(self.rows, self.columns, self.depth) > THIN:
             tiles = -(-self.rows // TILE) * -(-self.columns // TILE)
             return queue.launch(source, "multiply_tiles", (tiles, height, 1), self)

@@ -5,7 +5,7 @@ import math
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import Scalar, vector
 from warploom.apis.libraries.blas.routines import Blas, Index, routine
-from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.compiler import KernelFile
 from warploom.device.status import require
 
 GAMMA = 4096.0  # BLAS keeps a modified rotation's squared scales within GAMMA² of one
@@ -41,7 +41,7 @@ def rotate_modified(
 def _rotate(blas: Blas, n: int, x: int, incx: int, y: int, incy: int, *parameters: Scalar) -> None:
     if n > 0:
         vectors = vector(x, blas.kind, n, incx), vector(y, blas.kind, n, incy)
-        blas.launch(Source("rotations", blas.kind), "rotate", blas.blocks_for(n), *vectors, n, *parameters)
+        blas.launch(KernelFile("rotations", blas.kind), "rotate", blas.blocks_for(n), *vectors, n, *parameters)
 
 
 @routine("{T}rotg_v2")
@@ -49,7 +49,7 @@ def construct_rotation(blas: Blas, a_at: Pointer, b_at: Pointer, cosine_at: Poin
     kind, addresses = blas.kind, (a_at, b_at, cosine_at, sine_at)
     require(all(addresses), "an address is null")
     if blas.on_device:
-        return blas.launch(Source("rotations", kind), "construct_rotation", 1, *addresses)
+        return blas.launch(KernelFile("rotations", kind), "construct_rotation", 1, *addresses)
     a, b = blas.scalar(a_at).value, blas.scalar(b_at).value
     length = math.hypot(abs(a), abs(b))
     if kind.is_complex:
@@ -71,7 +71,7 @@ def construct_modified_rotation(
     kind, inputs = blas.kind, (d1_at, d2_at, x_at, y_at)
     require(all(inputs) and parameters, "an address is null")
     if blas.on_device:
-        return blas.launch(Source("rotations", kind), "construct_modified_rotation", 1, *inputs, parameters)
+        return blas.launch(KernelFile("rotations", kind), "construct_modified_rotation", 1, *inputs, parameters)
     d1, d2, x, y = (blas.scalar(address).value.real for address in inputs)
     if d1 >= 0 and not d2 * y:
         return blas.write_number(parameters, kind, -2)

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from warploom.apis.cuda.arguments import Argument, handle
-from warploom.apis.cuda.declarations import F, argument_in
+from warploom.apis.cuda.declarations import F, argument_in, bind
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Scalar, Trait
-from warploom.apis.libraries.blas.products import MAX_GRID_HEIGHT, WARP, Product
-from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.blas.products import MAX_GRID_HEIGHT, WARP, Gemm
+from warploom.apis.libraries.compiler import KernelFile
 from warploom.apis.libraries.formats import C32, C64, F16, F32, F64, Format, bytes_of, format_of, number_in
 from warploom.apis.libraries.queue import Owner, Queue
 from warploom.apis.libraries.stand_in import Caller, StandIn
@@ -121,7 +121,7 @@ class Blas(Queue):
     def multiply(
         self, rows: int, columns: int, depth: int, alpha: Scalar, a: Matrix, b: Matrix, beta: Scalar, c: Matrix
     ) -> None:
-        Product(self.kind.widened, rows, columns, depth, alpha, a, b, beta, c, c).submit(self)
+        Gemm(self.kind.widened, rows, columns, depth, alpha, a, b, beta, c, c).submit(self)
 
     def add(
         self,
@@ -165,7 +165,7 @@ class Blas(Queue):
     ) -> None:
         if count <= 0 or not result:
             return self.write_number(result, kind, 0)
-        source, blocks, partial_bytes = Source("reductions", C64), self.blocks_for(count // 4), 24
+        source, blocks, partial_bytes = KernelFile("reductions", C64), self.blocks_for(count // 4), 24
         spare = self.scratch(C64.size + blocks * partial_bytes)
         partials, target = spare + C64.size, Matrix(result if self.on_device else spare, kind)
         self.launch(source, "reduce_blocks", blocks, reduction, x, y, count, partials)
@@ -174,8 +174,8 @@ class Blas(Queue):
             self.thread.program.write(result, self.download(spare, kind.size))
 
     @property
-    def source(self) -> Source:
-        return Source("blas", self.kind.widened)
+    def source(self) -> KernelFile:
+        return KernelFile("blas", self.kind.widened)
 
 
 def in_both_widths(name: str, handler: Callable[..., int | None], arguments: list[Argument]) -> None:
@@ -187,27 +187,22 @@ def in_both_widths(name: str, handler: Callable[..., int | None], arguments: lis
 def routine(pattern: str, letters: str = "SDCZ", without: str = "", **options: Any) -> Callable[[F], F]:
     """Declares a routine for each type's letter, which is T in the pattern; R is that of the type's real part.
 
-    The function gets None for the parameters that this form is `without`, and `options` after them.
+    The function gets None for the parameters that this form is `without`, and `options` after them. Only a form that
+    ends in Ex takes its `DataType` parameters from C. In the others, they are the letter's type.
     """
 
     def register(function: F) -> F:
-        hints = {name: hint for name, hint in function.__annotations__.items() if hasattr(hint, "__metadata__")}
-        given = [name for name in hints if name not in without.split()]
-        fixed = dict.fromkeys(without.split()) | options
-        arguments = [argument_in(BlasHandle), *(argument_in(hints[name]) for name in given)]
-
-        def run(kind: Format, caller: Caller, owner: Handle, *values: Any) -> None:
-            function(Blas(caller, owner, kind), **dict(zip(given, values, strict=True)), **fixed)
-
-        for letter in letters:
-            real = {"C": "S", "Z": "D"}.get(letter, letter)
+        types = [name for name, hint in function.__annotations__.items() if hint is DataType]
+        for letter in letters if "{" in pattern else "S":
+            kind, real = LETTERS[letter], {"C": "S", "Z": "D"}.get(letter, letter)
+            implied = {} if pattern.endswith("Ex") else dict.fromkeys(types, kind)
+            handler, arguments = bind(function, dict.fromkeys(without.split()) | implied | options)
             name = pattern.format(T=letter, t=letter.lower(), R=real, r=real.lower())
-            in_both_widths(name, partial(run, LETTERS[letter]), arguments)
+            in_both_widths(name, partial(_run, handler, kind), [argument_in(BlasHandle), *arguments])
         return function
 
     return register
 
 
-def typed_routine(name: str, **options: Any) -> Callable[[F], F]:
-    """Declares a routine whose types are among its arguments."""
-    return routine(name, "S", **options)
+def _run(handler: Callable[..., None], kind: Format, caller: Caller, owner: Handle, *values: Any) -> None:
+    handler(Blas(caller, owner, kind), *values)

@@ -8,11 +8,11 @@ from typing import Annotated, Any, TypeAlias
 from warploom.apis.cuda.arguments import Argument, Int, IntOut, MaybeIntOut, Out, Pointer, WordOut
 from warploom.apis.cuda.declarations import argument_in
 from warploom.apis.cuda.thread import Thread
-from warploom.apis.libraries.fft.plans import Description, Embedding, Plan
+from warploom.apis.libraries.fft.plans import Description, Embedding, FftPlan
 from warploom.apis.libraries.fft.transform import MAX_RANK
 from warploom.apis.libraries.formats import BF16, C32, C64, F16, F32, F64, FORMATS, Format
 from warploom.apis.libraries.queue import Queue
-from warploom.apis.libraries.stand_in import Caller, RefusalError, StandIn, refusing_with, unsupported
+from warploom.apis.libraries.stand_in import Caller, RefusalError, StandIn, refuse_if, refusing_with, unsupported
 from warploom.device.status import Status, require
 
 INVALID_PLAN, INVALID_TYPE, INTERNAL_ERROR, INVALID_SIZE = 1, 3, 5, 8
@@ -28,34 +28,31 @@ MAX_LENGTH = (1 << 31) - 1
 TYPES = {0x29: (C32, C32), 0x2A: (F32, C32), 0x2C: (C32, F32), 0x69: (C64, C64), 0x6A: (F64, C64), 0x6C: (C64, F64)}
 
 # A plan's handle is a small integer.
-_plans: dict[int, Plan] = {}
+_plans: dict[int, FftPlan] = {}
 _plan_numbers = count(1)
 
 
-def _plan(thread: Thread, number: int) -> Plan:
-    if number not in _plans:
-        raise RefusalError(INVALID_PLAN)
+def _plan(thread: Thread, number: int) -> FftPlan:
+    refuse_if(number not in _plans, INVALID_PLAN)
     return _plans[number]
 
 
-def _description(plan: Plan) -> Description:
+def _description(plan: FftPlan) -> Description:
     if not plan.description:
         raise RefusalError(INVALID_PLAN)
     return plan.description
 
 
-PlanHandle: TypeAlias = Annotated[Plan, Argument("i", _plan)]
+PlanHandle: TypeAlias = Annotated[FftPlan, Argument("i", _plan)]
 
 
 def _types(code: int) -> tuple[Format, Format]:
-    if code not in TYPES:
-        raise RefusalError(INVALID_TYPE)
+    refuse_if(code not in TYPES, INVALID_TYPE)
     return TYPES[code]
 
 
 def _checked(description: Description) -> Description:
-    if min(*description.sizes, description.batches) <= 0:
-        raise RefusalError(INVALID_SIZE)
+    refuse_if(min(*description.sizes, description.batches) <= 0, INVALID_SIZE)
     if max(description.sizes) > MAX_LENGTH:
         raise unsupported("a length of 2^31 or more")
     if description.source.real in (F16, BF16):
@@ -80,8 +77,7 @@ def _describe_typed(thread: Thread, rank: int, sizes: int, *rest: int) -> Descri
     source, target, work = (FORMATS.get(rest[place]) for place in (3, 7, 9))
     if not (source and target and work and source.real == target.real == work.real):
         raise RefusalError(INVALID_TYPE)
-    if source.real not in (F16, BF16, F32, F64) or not (source.is_complex or target.is_complex):
-        raise RefusalError(INVALID_TYPE)
+    refuse_if(source.real not in (F16, BF16, F32, F64) or not (source.is_complex or target.is_complex), INVALID_TYPE)
     return _describe_embedded(thread, "q", rank, sizes, [rest[0:3], rest[4:7]], rest[8], (source, target))
 
 
@@ -99,8 +95,7 @@ def _describe_embedded(
     embeddings = [Embedding(thread.read_array(at, rank, code), *steps) for at, *steps in layouts if at]
     require(len(embeddings) != 1, "only one side has an advanced layout")
     require(all(min(each.step, each.batch_step) > 0 for each in embeddings), "steps must be positive")
-    if any(size < 0 for each in embeddings for size in each.sizes[1:]):
-        raise RefusalError(INVALID_SIZE)
+    refuse_if(any(size < 0 for each in embeddings for size in each.sizes[1:]), INVALID_SIZE)
     return _checked(Description(thread.read_array(sizes, rank, code), batches, *types, *embeddings))
 
 
@@ -122,7 +117,7 @@ def _declare_planning(
 
     def plan(caller: Caller, result: Out, *values: int) -> None:
         _reach_device(caller.thread, allocates=True)
-        _add(result, Plan(description=describe(caller.thread, *values)))
+        _add(result, FftPlan(description=describe(caller.thread, *values)))
 
     def sized(caller: Caller, values: tuple[Any, ...], allocates: bool = False) -> Description:
         _reach_device(caller.thread, allocates)
@@ -133,12 +128,11 @@ def _declare_planning(
     def estimate(caller: Caller, *values: Any) -> None:
         sized(caller, values)
 
-    def measure(caller: Caller, handle: Plan, *values: Any) -> None:
+    def measure(caller: Caller, handle: FftPlan, *values: Any) -> None:
         sized(caller, values)
 
-    def make(caller: Caller, handle: Plan, *values: Any) -> None:
-        if handle.description:
-            raise RefusalError(INVALID_PLAN)
+    def make(caller: Caller, handle: FftPlan, *values: Any) -> None:
+        refuse_if(handle.description, INVALID_PLAN)
         handle.description = sized(caller, values, allocates=True)
 
     given, handle = [Argument(code) for code in codes], argument_in(PlanHandle)
@@ -159,7 +153,7 @@ _declare_planning("Many64", "iQQqqQqqiq", partial(_describe_many, "q"))
 _declare_planning("Many", "iQQqqiQqqiq", _describe_typed, prefix="cufftXt", last="i")
 
 
-def _add(result: Out, plan: Plan) -> None:
+def _add(result: Out, plan: FftPlan) -> None:
     _plans[number := next(_plan_numbers)] = plan
     result.set(number)
 
@@ -167,7 +161,7 @@ def _add(result: Out, plan: Plan) -> None:
 @api("cufftCreate")
 def create(caller: Caller, result: IntOut) -> None:
     _reach_device(caller.thread)
-    _add(result, Plan())
+    _add(result, FftPlan())
 
 
 @api("cufftDestroy")
@@ -184,7 +178,7 @@ def work_bytes(caller: Caller, plan: PlanHandle, result: WordOut) -> None:
 
 @api("cufftSetWorkArea", "cufftSetAutoAllocation")
 def arrange_work_area(caller: Caller, plan: PlanHandle) -> None:
-    """Any area has room for no bytes."""
+    """A plan needs no work area, so any will do."""
 
 
 @api("cufftXtSetWorkAreaPolicy")
@@ -208,6 +202,8 @@ def version_part(caller: Caller, which: Int, result: IntOut) -> None:
         STAND_IN.report_version_part(caller, which, result)
 
 
+@api("cufftExecR2C", "cufftExecD2Z", direction=FORWARD)
+@api("cufftExecC2R", "cufftExecZ2D", direction=INVERSE)
 @api("cufftXtExec", "cufftExecC2C", "cufftExecZ2Z")
 def execute(caller: Caller, plan: PlanHandle, source: Pointer, target: Pointer, direction: Int) -> None:
     """As in NVIDIA's library, the plan alone says what the types are."""
@@ -218,8 +214,3 @@ def execute(caller: Caller, plan: PlanHandle, source: Pointer, target: Pointer, 
     require(source % alignment == target % alignment == 0, "the data is not aligned as complex numbers are")
     require(source and target, "the data's address is null", Status.UNKNOWN)
     description.transform(source == target).submit(Queue(caller, plan), source, target, direction == INVERSE)
-
-
-@api("cufftExecR2C", "cufftExecD2Z", "cufftExecC2R", "cufftExecZ2D")
-def execute_real(caller: Caller, plan: PlanHandle, source: Pointer, target: Pointer) -> None:
-    execute(caller, plan, source, target, INVERSE if caller.name[-1] in "RD" else FORWARD)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from warploom.apis.libraries.fft.transform import Layout, Transform
+from warploom.apis.libraries.fft.transform import FftLayout, Transform
 from warploom.apis.libraries.formats import Format
 from warploom.apis.libraries.queue import Owner
 
@@ -30,7 +30,7 @@ class Description(NamedTuple):
         source = self._layout(self.source, self.source_embedding, in_place)
         return Transform(self.sizes, self.batches, source, self._layout(self.target, self.target_embedding, in_place))
 
-    def _layout(self, kind: Format, embedding: Embedding | None, in_place: bool) -> Layout:
+    def _layout(self, kind: Format, embedding: Embedding | None, in_place: bool) -> FftLayout:
         *outer, last = self.sizes
         spectrum = last // 2 + 1 if self.source != self.target else last
         shape = (*outer, spectrum if kind.is_complex else last)
@@ -39,9 +39,9 @@ class Description(NamedTuple):
             room = (*outer, 2 * spectrum) if in_place and not kind.is_complex else shape
             embedding = Embedding(room, 1, math.prod(room))
         steps = [embedding.step * math.prod(embedding.sizes[axis + 1 :]) for axis in range(len(shape))]
-        return Layout(kind, shape, steps, embedding.batch_step)
+        return FftLayout(kind, shape, steps, embedding.batch_step)
 
 
 @dataclass(eq=False)
-class Plan(Owner):
+class FftPlan(Owner):
     description: Description | None = None

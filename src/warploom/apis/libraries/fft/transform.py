@@ -4,11 +4,11 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.compiler import KernelFile
 from warploom.apis.libraries.formats import Format, decode, encode, strided
 from warploom.apis.libraries.queue import Queue
 from warploom.memory.arena import DeviceMemory
@@ -17,7 +17,7 @@ MAX_RANK = 3
 LARGEST_RADIX = 8  # of those that are not prime
 
 
-class Layout(NamedTuple):
+class FftLayout(NamedTuple):
     """Where the input or the output lies. Steps count elements."""
 
     format: Format
@@ -34,14 +34,14 @@ class Layout(NamedTuple):
 class Transform(NamedTuple):
     sizes: Sequence[int]
     batches: int
-    source: Layout
-    target: Layout
+    source: FftLayout
+    target: FftLayout
 
     def submit(self, queue: Queue, source: int, target: int, inverse: bool) -> None:
         if queue.may_use_host:
             return queue.compute_on_host("fft", partial(self._compute, source, target, inverse))
         number, count = self.source.format.complex.widened, self.batches * math.prod(self.sizes)
-        code, blocks = Source("fft", number), queue.blocks_for(count)
+        code, blocks = KernelFile("fft", number), queue.blocks_for(count)
         current = queue.scratch((2 * count + max(self.sizes)) * number.size)
         spare, roots = current + count * number.size, current + 2 * count * number.size
         shape = struct.pack("3I", *[1] * (MAX_RANK - len(self.sizes)), *self.sizes)
@@ -63,8 +63,10 @@ class Transform(NamedTuple):
             strided(memory, address, layout.format, (self.batches, *layout.shape), (layout.batch_step, *layout.steps))
             for address, layout in [(source_at, self.source), (target_at, self.target)]
         )
-        is_real = self.source.format != self.target.format
-        function = getattr(np.fft, f"{'i' * inverse}{'r' * is_real}fftn")
+        if self.source.format == self.target.format:
+            function: Any = np.fft.ifftn if inverse else np.fft.fftn
+        else:
+            function = np.fft.irfftn if inverse else np.fft.rfftn
         axes = range(1, 1 + len(self.sizes))
         result = function(decode(source, self.source.format), self.sizes, axes, "forward" if inverse else "backward")
         encode(result, target, self.target.format)

@@ -20,7 +20,7 @@ from warploom.apis.libraries.random.generators import (
     Request,
 )
 from warploom.apis.libraries.random.host import Distribution
-from warploom.apis.libraries.stand_in import Caller, RefusalError, StandIn, refusing_with, unsupported
+from warploom.apis.libraries.stand_in import Caller, StandIn, refuse_if, refusing_with, unsupported
 from warploom.device.status import Status, require
 
 TYPE_ERROR, LENGTH_NOT_MULTIPLE, INITIALIZATION_FAILED = 103, 105, 203
@@ -46,8 +46,7 @@ def create(caller: Caller, result: MaybeWordOut, kind: Int) -> None:
     require(result.address, "the result's address is null", Status.INVALID_HANDLE)
     if kind in OTHER_ALGORITHMS:
         raise unsupported(f"the {OTHER_ALGORITHMS[kind]} generator in the shared library (link curand_static instead)")
-    if kind not in ALGORITHMS:
-        raise RefusalError(TYPE_ERROR)
+    refuse_if(kind not in ALGORITHMS, TYPE_ERROR)
     if caller.name.endswith("Host"):
         return result.set_handle(HostGenerator(ALGORITHMS[kind]))
     with refusing_with(INITIALIZATION_FAILED):
@@ -100,8 +99,9 @@ def for_quasirandom_only(caller: Caller, generator: GeneratorHandle) -> int:
 
 def _declare_generation(name: str, distribution: Distribution, kind: Format) -> None:
     def generate(caller: Caller, generator: Generator, output: int, count: int, mean: float, deviation: float) -> None:
-        if distribution >= Distribution.NORMAL and count % 2 and generator.algorithm is XORWOW:
-            raise RefusalError(LENGTH_NOT_MULTIPLE)
+        refuse_if(
+            distribution >= Distribution.NORMAL and count % 2 and generator.algorithm is XORWOW, LENGTH_NOT_MULTIPLE
+        )
         if count:
             generator.generate(caller, Request(output, count, kind, distribution, mean, deviation))
 

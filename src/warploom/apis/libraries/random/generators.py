@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from warploom.apis.libraries.compiler import Source
+from warploom.apis.libraries.compiler import KernelFile
 from warploom.apis.libraries.formats import Array, Format
 from warploom.apis.libraries.queue import THREADS, Owner, Queue
 from warploom.apis.libraries.random import host, seeding
@@ -91,7 +91,7 @@ class DeviceGenerator(Generator):
         threads = min(-(-(first % group + count) // group), self.algorithm.sequences)
         packed = struct.pack("3Q3q2d", self.states, output, self.seed, first, count, *shape)
         name = f"{self.algorithm.name}_by_{group}"
-        Queue(caller, self).launch(Source("random", kind), name, -(-threads // THREADS), packed)
+        Queue(caller, self).launch(KernelFile("random", kind), name, -(-threads // THREADS), packed)
 
 
 @dataclass(eq=False)

@@ -11,11 +11,11 @@ from warploom.apis.cuda.arguments import (
     SymbolHandle,
     WordOut,
     current_kernel,
+    enumerator,
     function_symbol,
 )
 from warploom.apis.cuda.binaries import Symbol
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.thread import Thread
 from warploom.device.modules.code import Kernel
 from warploom.device.status import require
@@ -101,23 +101,25 @@ def set_attribute_for_device(thread: Thread, symbol: SymbolHandle, which: Int, v
 
 @api("cudaFuncSetCacheConfig", "cuFuncSetCacheConfig")
 def prefer_cache(thread: Thread, kernel: KernelHandle, preference: Int) -> None:
-    _override(kernel, "cache_preference", _checked_preference(preference))
+    enumerator("enum cudaFuncCache", preference)
+    _override(kernel, "cache_preference", preference)
 
 
 @api("cuKernelSetCacheConfig")
 def prefer_cache_on_device(thread: Thread, symbol: SymbolHandle, preference: Int, ordinal: Ordinal) -> None:
-    _set_on_device(thread, symbol, ordinal, "cache_preference", _checked_preference(preference))
+    enumerator("enum cudaFuncCache", preference)
+    _set_on_device(thread, symbol, ordinal, "cache_preference", preference)
 
 
 @api("cudaFuncSetSharedMemConfig", "cuFuncSetSharedMemConfig")
 def set_bank_size(thread: Thread, symbol: SymbolHandle, size: Int) -> None:
     """The size of the banks is fixed, and CUDA ignores the request."""
-    require(size in enum_names("enum cudaSharedMemConfig"), "there is no such bank size")
+    enumerator("enum cudaSharedMemConfig", size)
 
 
 @api("cudaFuncGetName", "cuFuncGetName", "cuKernelGetName")
 def name_of(thread: Thread, result: WordOut, symbol: SymbolHandle) -> None:
-    result.set_text(symbol.name)
+    result.set(thread.process.constant(symbol.name.encode(errors="surrogateescape")))
 
 
 @api("cudaFuncGetParamInfo", "cuFuncGetParamInfo", "cuKernelGetParamInfo")
@@ -154,17 +156,12 @@ def _checked_setting(kernel: Kernel, which: int, value: int) -> tuple[str, int]:
     elif name == "preferredShmemCarveout":
         require(-1 <= value <= 100, "the carve-out is a percentage")
     elif name == "clusterSchedulingPolicyPreference":
-        require(value in enum_names("enum cudaClusterSchedulingPolicy"), "there is no such policy")
+        enumerator("enum cudaClusterSchedulingPolicy", value)
     elif name == "nonPortableClusterSizeAllowed":
         value = bool(value)
     else:
         require(value == old if kernel.compiled_cluster else value >= 0, "the cluster's size is fixed, or negative")
     return _SETTABLE[name], value
-
-
-def _checked_preference(preference: int) -> int:
-    require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
-    return preference
 
 
 def _override(kernel: Kernel, field: str, value: int) -> None:

@@ -39,7 +39,7 @@ class JitOptions:
 
     def __init__(self, thread: Thread, count: int, keys: int, values: int, link: "JitOptions | None" = None) -> None:
         """With the options of a `link`, these are for one of its inputs."""
-        self._program, self._gpu = thread.program, thread.process.settings.gpu
+        self._program, self._gpu = thread.program, thread.gpu
         self._places: dict[str, int] = {}
         self._values: dict[str, int] = {}
         self._logs: dict[str, list[str]] = link._logs if link else {log: [] for log in _LOGS}

@@ -28,49 +28,45 @@ _EXTRA_END, _EXTRA_BUFFER, _EXTRA_SIZE = range(3)
 Configuration = Annotated[Any, struct_at("cudaLaunchConfig_t")]
 
 
-def _declare_launch(runtime_names: list[str], driver_name: str, cooperative: bool) -> None:
-    @api(*runtime_names)
-    def launch(
-        thread: Thread,
-        function: Pointer,
-        grid: Shape,
-        block: Shape,
-        arguments: Pointer,
-        shared_bytes: Size,
-        stream: StreamHandle,
-    ) -> None:
-        _launch(thread, stream, function, grid, block, shared_bytes, arguments, 0, cooperative=cooperative)
-
-    @api(driver_name)
-    def driver_launch(
-        thread: Thread,
-        function: Pointer,
-        grid_x: Unsigned,
-        grid_y: Unsigned,
-        grid_z: Unsigned,
-        block_x: Unsigned,
-        block_y: Unsigned,
-        block_z: Unsigned,
-        shared_bytes: Unsigned,
-        stream: StreamHandle,
-        arguments: Pointer,
-        extra: Pointer,
-    ) -> None:
-        grid, block, extra = (grid_x, grid_y, grid_z), (block_x, block_y, block_z), 0 if cooperative else extra
-        _launch(thread, stream, function, grid, block, shared_bytes, arguments, extra, cooperative=cooperative)
+@api("cudaLaunchKernel", "__cudaLaunchKernel")
+@api("cudaLaunchCooperativeKernel", cooperative=True)
+def launch(
+    thread: Thread,
+    function: Pointer,
+    grid: Shape,
+    block: Shape,
+    arguments: Pointer,
+    shared_bytes: Size,
+    stream: StreamHandle,
+    cooperative: bool = False,
+) -> None:
+    _launch(thread, stream, function, grid, block, shared_bytes, arguments, 0, cooperative=cooperative)
 
 
-_declare_launch(["cudaLaunchKernel", "__cudaLaunchKernel"], "cuLaunchKernel", cooperative=False)
-_declare_launch(["cudaLaunchCooperativeKernel"], "cuLaunchCooperativeKernel", cooperative=True)
+@api("cuLaunchKernel")
+@api("cuLaunchCooperativeKernel", extra=0, cooperative=True)
+def driver_launch(
+    thread: Thread,
+    function: Pointer,
+    grid_x: Unsigned,
+    grid_y: Unsigned,
+    grid_z: Unsigned,
+    block_x: Unsigned,
+    block_y: Unsigned,
+    block_z: Unsigned,
+    shared_bytes: Unsigned,
+    stream: StreamHandle,
+    arguments: Pointer,
+    extra: Pointer,
+    cooperative: bool = False,
+) -> None:
+    grid, block = (grid_x, grid_y, grid_z), (block_x, block_y, block_z)
+    _launch(thread, stream, function, grid, block, shared_bytes, arguments, extra, cooperative=cooperative)
 
 
-@api("cudaLaunchKernelExC")
-def launch_configured(thread: Thread, asked: Configuration, function: Pointer, arguments: Pointer) -> None:
-    driver_launch_configured(thread, asked, function, arguments, 0)
-
-
+@api("cudaLaunchKernelExC", extra=0)
 @api("cuLaunchKernelEx")
-def driver_launch_configured(
+def launch_configured(
     thread: Thread, asked: Configuration, function: Pointer, arguments: Pointer, extra: Pointer
 ) -> None:
     stream = thread.stream(number(asked.stream))

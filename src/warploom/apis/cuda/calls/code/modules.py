@@ -1,6 +1,6 @@
 """Loading device code that the program supplies: modules and libraries, which are one thing here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from warploom.apis.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
@@ -21,24 +21,17 @@ EAGER_LOADING, LAZY_LOADING = 1, 2
 LIBRARY_OPTIONS = {0, 1}  # a table for unified functions, and a promise to keep the binary; neither matters here
 
 
-@api("cuModuleLoadData", "cuModuleLoadFatBinary")
-def load_module(thread: Thread, result: WordOut, image: Pointer) -> None:
-    load_module_with(thread, result, image, 0, 0, 0)
-
-
+@api("cuModuleLoadData", "cuModuleLoadFatBinary", count=0, keys=0, values=0)
 @api("cuModuleLoadDataEx")
-def load_module_with(
+def load_module(
     thread: Thread, result: WordOut, image: Pointer, count: Unsigned, keys: Pointer, values: Pointer
 ) -> None:
-    options = JitOptions(thread, count, keys, values)
-    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options, thread.context)
+    _load(thread, result, image, JitOptions(thread, count, keys, values), thread.context)
 
 
 @api("cuModuleLoad")
 def load_module_file(thread: Thread, result: WordOut, path: Text) -> None:
-    _load(
-        thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, 0, 0, 0), thread.context
-    )
+    _load(thread, result, path, JitOptions(thread, 0, 0, 0), thread.context)
 
 
 @api("cuLibraryLoadData", "cudaLibraryLoadData")
@@ -54,8 +47,7 @@ def load_library(
     library_count: Unsigned,
 ) -> None:
     _check_library_options(thread, library_keys, library_count)
-    options = JitOptions(thread, count, keys, values)
-    _load(thread, result, lambda: images_at(thread.program, image, "the module"), options)
+    _load(thread, result, image, JitOptions(thread, count, keys, values))
 
 
 @api("cuLibraryLoadFromFile", "cudaLibraryLoadFromFile")
@@ -71,7 +63,7 @@ def load_library_file(
     library_count: Unsigned,
 ) -> None:
     _check_library_options(thread, library_keys, library_count)
-    _load(thread, result, lambda: read_images(read_file(thread, path), path), JitOptions(thread, count, keys, values))
+    _load(thread, result, path, JitOptions(thread, count, keys, values))
 
 
 @api("cuModuleUnload")
@@ -155,16 +147,17 @@ def _check_library_options(thread: Thread, keys: int, count: int) -> None:
 
 
 def _load(
-    thread: Thread,
-    result: WordOut,
-    read: Callable[[], Sequence[Image]],
-    options: JitOptions,
-    context: Context | None = None,
+    thread: Thread, result: WordOut, source: int | str, options: JitOptions, context: Context | None = None
 ) -> None:
+    """`source` is an address or a path."""
     require(not options.number("GLOBAL_SYMBOL_COUNT"), "only a link can place symbols")
     try:
         with options.refusing_as(Status.INVALID_IMAGE):
-            images = [_with_options(image, options) for image in read()]
+            if isinstance(source, str):
+                images = read_images(read_file(thread, source), source)
+            else:
+                images = images_at(thread.program, source, "the module")
+            images = [_with_options(image, options) for image in images]
         with options.refusing_as(Status.INVALID_PTX):
             _check_target(thread, images, options)
             module = _module(thread, binary := Binary(lambda: images, context=context))
@@ -190,7 +183,7 @@ def _is_all_ptx(images: Sequence[Image]) -> bool:
 
 def _check_target(thread: Thread, images: Sequence[Image], options: JitOptions) -> None:
     """The option for a target matters only to PTX, and must name the GPU's own."""
-    own, asked = thread.process.settings.gpu.capability, options.target.capability
+    own, asked = thread.gpu.capability, options.target.capability
     if images and _is_all_ptx(images):
         if not any(image.runs_on(asked) for image in images):
             raise InputError(f"{images[0].origin}: its {images[0]} does not compile for sm_{asked}")

@@ -17,31 +17,28 @@ WARP_THREADS = 32
 CACHING_OVERRIDE_FLAG = 1  # it matters only to Maxwell and Pascal
 
 
-@api("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cuOccupancyMaxActiveBlocksPerMultiprocessor")
-def blocks_per_sm(thread: Thread, result: IntOut, kernel: KernelHandle, threads: Int, shared_bytes: Size) -> None:
-    require(threads > 0, "a block has no threads")
-    result.set(kernel.blocks_per_sm(threads, shared_bytes))
-
-
+@api("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cuOccupancyMaxActiveBlocksPerMultiprocessor", flags=0)
 @api("cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
-def blocks_per_sm_with(
+def blocks_per_sm(
     thread: Thread, result: IntOut, kernel: KernelHandle, threads: Int, shared_bytes: Size, flags: Unsigned
 ) -> None:
     require(flags <= CACHING_OVERRIDE_FLAG, "there are no such flags")
-    blocks_per_sm(thread, result, kernel, threads, shared_bytes)
+    require(threads > 0, "a block has no threads")
+    result.set(kernel.blocks_per_sm(threads, shared_bytes))
 
 
 @api("cudaOccupancyAvailableDynamicSMemPerBlock", "cuOccupancyAvailableDynamicSMemPerBlock")
 def shared_bytes_left(thread: Thread, result: WordOut, kernel: KernelHandle, blocks: Int, threads: Int) -> None:
     require(threads > 0 and 0 < blocks <= kernel.blocks_per_sm(threads, 0), "so many blocks never fit")
-    gpu = thread.process.settings.gpu
+    gpu = thread.gpu
     # NVIDIA's driver leaves its own reserve out of this sum, and so answers more than really fits.
     share = carveout_bytes(gpu, kernel.carveout_percent if blocks > 1 else 100, 1) // blocks
     share -= share % gpu.sm.shared_granule_bytes
     result.set(min(share - kernel.shared_bytes, kernel.max_dynamic_shared_bytes))
 
 
-@api("cuOccupancyMaxPotentialBlockSize")
+@api("cuOccupancyMaxPotentialBlockSize", flags=0)
+@api("cuOccupancyMaxPotentialBlockSizeWithFlags")
 def best_block_size(
     thread: Thread,
     grid: IntOut,
@@ -50,7 +47,9 @@ def best_block_size(
     shared_bytes_of: Pointer,
     shared_bytes: Size,
     limit: Int,
+    flags: Unsigned,
 ) -> None:
+    require(flags <= CACHING_OVERRIDE_FLAG, "there are no such flags")
     # In this call an H100's driver takes any preferred carve-out above zero for the largest.
     percent = 100 if kernel.preferred_carveout > 0 else kernel.carveout_percent
 
@@ -62,23 +61,8 @@ def best_block_size(
     require(largest > 0, "the limit is negative")
     sizes = [largest, *range((largest - 1) // WARP_THREADS * WARP_THREADS, 0, -WARP_THREADS)]
     best = max(sizes, key=lambda threads: threads * blocks(threads))
-    grid.set(blocks(best) * thread.process.settings.gpu.sm.count)
+    grid.set(blocks(best) * thread.gpu.sm.count)
     block.set(best if blocks(best) else 0)
-
-
-@api("cuOccupancyMaxPotentialBlockSizeWithFlags")
-def best_block_size_with(
-    thread: Thread,
-    grid: IntOut,
-    block: IntOut,
-    kernel: KernelHandle,
-    shared_bytes_of: Pointer,
-    shared_bytes: Size,
-    limit: Int,
-    flags: Unsigned,
-) -> None:
-    require(flags <= CACHING_OVERRIDE_FLAG, "there are no such flags")
-    best_block_size(thread, grid, block, kernel, shared_bytes_of, shared_bytes, limit)
 
 
 @api("cudaOccupancyMaxPotentialClusterSize", "cuOccupancyMaxPotentialClusterSize")
@@ -92,15 +76,14 @@ def clusters_that_fit(thread: Thread, result: IntOut, kernel: KernelHandle, aske
     blocks = _configured_blocks(kernel, asked)
     if not (cluster := read_attributes(thread, asked)[0].get("cluster") or kernel.required_cluster):
         return result.set(0)
-    suits = kernel.accepts_cluster(cluster, shape_of(asked.gridDim)) and math.prod(cluster) <= max_cluster_blocks(
-        kernel
-    )
+    size = math.prod(cluster)
+    suits = kernel.accepts_cluster(cluster, shape_of(asked.gridDim)) and size <= max_cluster_blocks(kernel)
     require(suits, "the cluster does not suit the kernel or the grid", Status.INVALID_CLUSTER_SIZE)
-    result.set(resident_clusters(thread.process.settings.gpu, math.prod(cluster), blocks))
+    result.set(resident_clusters(thread.gpu, size, blocks))
 
 
 def _configured_blocks(kernel: Kernel, asked: Any) -> int:
-    """On one SM."""
+    """How many blocks of that configuration fit on one SM."""
     threads = math.prod(shape_of(asked.blockDim))
     require(threads and all(shape_of(asked.gridDim)), "the grid or the block is empty")
     return kernel.blocks_per_sm(threads, asked.dynamicSmemBytes & 0xFFFF_FFFF)

@@ -32,11 +32,11 @@ def unregister_binary(thread: Thread, _: int, handle: Pointer) -> None:
 
 
 @api("__cudaRegisterFunction", "__cudaRegisterVar", deferred=True)
-def register_symbol(thread: Thread, _: int, handle: Pointer, stand_in: Pointer, __: Pointer, name: Pointer) -> None:
+def register_symbol(thread: Thread, _: int, handle: Pointer, stub: Pointer, __: Pointer, name: Pointer) -> None:
     binary = thread.process.binaries[handle]
-    symbol = binary.symbols[stand_in] = Symbol(binary, lambda: thread.read_name(name))
-    # A template that several units instantiate has one stand-in; the first unit's code serves.
-    thread.process.symbols.setdefault(stand_in, symbol)
+    symbol = binary.symbols[stub] = Symbol(binary, lambda: thread.read_name(name))
+    # A template that several units instantiate has one host stub; the first unit's code serves.
+    thread.process.symbols.setdefault(stub, symbol)
 
 
 @api("__cudaRegisterManagedVar", deferred=True)

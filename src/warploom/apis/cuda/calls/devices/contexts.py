@@ -1,4 +1,4 @@
-"""Which context is current, its limits and settings, and its end."""
+"""Which context is current, its settings, and its end."""
 
 from warploom.apis.cuda.arguments import (
     ContextHandle,
@@ -10,9 +10,9 @@ from warploom.apis.cuda.arguments import (
     Unsigned,
     WordOut,
     checked_ordinal,
+    enumerator,
 )
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.process import Context
 from warploom.apis.cuda.thread import Thread, number
 from warploom.device.status import Status, require
@@ -45,14 +45,10 @@ def initialise_device(thread: Thread, ordinal: Ordinal, device_flags: Unsigned, 
     context.used_by_runtime = True
 
 
-@api("cudaGetDevice", "cuCtxGetDevice")
-def current_device(thread: Thread, result: IntOut) -> None:
-    result.set(_without_starting(thread).ordinal)
-
-
+@api("cudaGetDevice", "cuCtxGetDevice", context=0)
 @api("cuCtxGetDevice_v2")
 def device_of(thread: Thread, result: IntOut, context: Pointer) -> None:
-    result.set(_given_or_current(thread, context).ordinal)
+    result.set((_given_or_current(thread, context) if context else _without_starting(thread)).ordinal)
 
 
 @api("cudaDeviceSynchronize", "cudaThreadSynchronize", "cuCtxSynchronize")
@@ -110,22 +106,18 @@ def set_primary_flags(thread: Thread, ordinal: Ordinal, flags: Unsigned) -> None
     thread.process.primary_contexts[ordinal].flags = _checked_flags(flags)
 
 
-@api("cuCtxCreate_v2")
-def create(thread: Thread, result: WordOut, flags: Unsigned, ordinal: Ordinal) -> None:
+@api("cuCtxCreate_v2", parameters=0)
+@api("cuCtxCreate_v4")
+def create(thread: Thread, result: WordOut, parameters: Pointer, flags: Unsigned, ordinal: Ordinal) -> None:
+    if parameters:
+        asked = thread.read_struct(parameters, "CUctxCreateParams")
+        require(not number(asked.cigParams), "there is no graphics queue to share")
+        require(not asked.numExecAffinityParams, "affinity takes MPS", Status.UNSUPPORTED_EXECUTION_AFFINITY)
     context = Context(thread.process, ordinal)
     context.flags = _checked_flags(flags)
     thread.process.contexts.append(context)
     thread.contexts.append(context)
     result.set_handle(context)
-
-
-@api("cuCtxCreate_v4")
-def create_with(thread: Thread, result: WordOut, parameters: Pointer, flags: Unsigned, ordinal: Ordinal) -> None:
-    if parameters:
-        asked = thread.read_struct(parameters, "CUctxCreateParams")
-        require(not number(asked.cigParams), "there is no graphics queue to share")
-        require(not asked.numExecAffinityParams, "affinity takes MPS", Status.UNSUPPORTED_EXECUTION_AFFINITY)
-    create(thread, result, flags, ordinal)
 
 
 @api("cuCtxDestroy", "cuCtxDestroy_v2")
@@ -176,7 +168,7 @@ def api_version(thread: Thread, context: Pointer, result: IntOut) -> None:
 def current_flags(thread: Thread, result: IntOut) -> None:
     context = _without_starting(thread)
     maps_host = context.is_active and (context in thread.process.primary_contexts or not thread.in_driver)
-    result.set(context.flags | MAP_HOST_FLAG * maps_host)
+    result.set(context.flags | (MAP_HOST_FLAG if maps_host else 0))
 
 
 @api("cudaSetDeviceFlags", "cuCtxSetFlags")
@@ -192,7 +184,7 @@ def cache_preference(thread: Thread, result: IntOut) -> None:
 @api("cudaDeviceSetCacheConfig", "cuCtxSetCacheConfig")
 def set_cache_preference(thread: Thread, preference: Int) -> None:
     thread.forbid_during_capture()
-    require(preference in enum_names("enum cudaFuncCache"), "there is no such cache preference")
+    enumerator("enum cudaFuncCache", preference)
     thread.context.prefer_cache(preference)
 
 
@@ -205,7 +197,7 @@ def bank_size(thread: Thread, result: IntOut) -> None:
 def set_bank_size(thread: Thread, size: Int) -> None:
     """The size of the banks is fixed, and CUDA ignores the request."""
     thread.forbid_during_capture()
-    require(size in enum_names("enum cudaSharedMemConfig"), "there is no such bank size")
+    enumerator("enum cudaSharedMemConfig", size)
 
 
 @api("cudaCtxResetPersistingL2Cache", "cuCtxResetPersistingL2Cache")

@@ -13,6 +13,7 @@ from warploom.apis.cuda.arguments import (
     Text,
     Unsigned,
     WordOut,
+    enumerator,
     struct_at,
 )
 from warploom.apis.cuda.declarations import api
@@ -23,8 +24,8 @@ from warploom.device.status import DeviceError, Status, require
 from warploom.gpus import Gpu
 from warploom.gpus.queries import device_attributes, device_properties
 
-# What the hardware offers and warploom does not. Programs ask before they use these.
-_ABSENT_PROPERTIES = [
+# What the hardware offers and warploom does not, as properties. The attributes' names differ only in case.
+_ABSENT = [
     "canUseHostPointerForRegisteredMem",
     "memoryPoolSupportedHandleTypes",
     "sparseCudaArraySupported",
@@ -32,14 +33,6 @@ _ABSENT_PROPERTIES = [
     "timelineSemaphoreInteropSupported",
     "gpuDirectRDMASupported",
     "unifiedFunctionPointers",
-]
-_ABSENT_ATTRIBUTES = [
-    "CanUseHostPointerForRegisteredMem",
-    "MemoryPoolSupportedHandleTypes",
-    "SparseCudaArraySupported",
-    "DeferredMappingCudaArraySupported",
-    "TimelineSemaphoreInteropSupported",
-    "GPUDirectRDMASupported",
 ]
 # Of the attributes that only the driver has, those that are true here.
 _DRIVER_FEATURES = {
@@ -82,7 +75,7 @@ def choose_device(
 
 def properties_of(gpu: Gpu, index: int) -> dict[str, Any]:
     """The fields of cudaDeviceProp."""
-    fields: dict[str, Any] = device_properties(gpu) | dict.fromkeys(_ABSENT_PROPERTIES, 0)
+    fields: dict[str, Any] = device_properties(gpu) | dict.fromkeys(_ABSENT, 0)
     fields["pciBusID"] += index
     return fields | {"name": gpu.name.encode()[:255], "uuid": {"bytes": uuid_of(gpu, index)}}
 
@@ -93,12 +86,12 @@ def bus_id_of(gpu: Gpu, index: int) -> str:
 
 @api("cudaGetDeviceProperties")
 def properties(thread: Thread, result: Pointer, index: MachineIndex) -> None:
-    thread.write_struct(result, "struct cudaDeviceProp", properties_of(thread.process.settings.gpu, index))
+    thread.write_struct(result, "struct cudaDeviceProp", properties_of(thread.gpu, index))
 
 
 @api("cudaDeviceGetAttribute", "cuDeviceGetAttribute")
 def attribute(thread: Thread, result: IntOut, which: Int, index: MachineIndex) -> None:
-    attributes = _attributes(thread.process.settings.gpu, index)
+    attributes = _attributes(thread.gpu, index)
     require(which in attributes, f"there is no device attribute {which}")
     result.set(attributes[which])
 
@@ -106,7 +99,8 @@ def attribute(thread: Thread, result: IntOut, which: Int, index: MachineIndex) -
 @cache
 def _attributes(gpu: Gpu, index: int) -> dict[int, int]:
     """The two APIs number them alike."""
-    named: dict[str, Any] = device_attributes(gpu) | {f"cudaDevAttr{name}": 0 for name in _ABSENT_ATTRIBUTES}
+    absent = {f"cudaDevAttr{name}".lower() for name in _ABSENT}
+    named: dict[str, Any] = {name: 0 if name.lower() in absent else x for name, x in device_attributes(gpu).items()}
     named["cudaDevAttrPciBusId"] += index
     features = _DRIVER_FEATURES | ({"TENSOR_MAP_ACCESS_SUPPORTED"} if gpu.architecture.has_tensor_maps else set())
     features |= {"GENERIC_COMPRESSION_SUPPORTED"} if gpu.architecture.has_compression else set()
@@ -120,12 +114,12 @@ def _attributes(gpu: Gpu, index: int) -> dict[int, int]:
 
 @api("cuDeviceGetName")
 def name(thread: Thread, result: Pointer, room: Int, ordinal: Ordinal) -> None:
-    write_text(thread, result, room, thread.process.settings.gpu.name)
+    write_text(thread, result, room, thread.gpu.name)
 
 
 @api("cuDeviceGetUuid", "cuDeviceGetUuid_v2")
 def uuid(thread: Thread, result: WordOut, index: MachineIndex) -> None:
-    thread.program.write(result.address, uuid_of(thread.process.settings.gpu, index))
+    result.write(uuid_of(thread.gpu, index))
 
 
 @api("cuDeviceTotalMem_v2")
@@ -135,13 +129,13 @@ def total_memory(thread: Thread, result: WordOut, ordinal: Ordinal) -> None:
 
 @api("cuDeviceComputeCapability")
 def capability(thread: Thread, major: IntOut, minor: IntOut, ordinal: Ordinal) -> None:
-    major.set(thread.process.settings.gpu.capability // 10)
-    minor.set(thread.process.settings.gpu.capability % 10)
+    major.set(thread.gpu.capability // 10)
+    minor.set(thread.gpu.capability % 10)
 
 
 @api("cudaDeviceGetPCIBusId", "cuDeviceGetPCIBusId")
 def bus_id(thread: Thread, result: Pointer, room: Int, index: MachineIndex) -> None:
-    write_text(thread, result, room, text := bus_id_of(thread.process.settings.gpu, index))
+    write_text(thread, result, room, text := bus_id_of(thread.gpu, index))
     require(len(text) < room, "the text is cut short")
 
 
@@ -170,8 +164,7 @@ def can_access_peer(thread: Thread, result: IntOut, ordinal: Ordinal, peer: Ordi
 @api("cudaDeviceGetP2PAttribute", "cuDeviceGetP2PAttribute")
 def peer_attribute(thread: Thread, result: IntOut, which: Int, ordinal: Ordinal, peer: Ordinal) -> None:
     require(ordinal != peer, "a device is not its own peer", Status.INVALID_DEVICE)
-    name = enum_names("enum cudaDeviceP2PAttr").get(which)
-    require(name, f"there is no peer attribute {which}")
+    name = enumerator("enum cudaDeviceP2PAttr", which)
     result.set(name not in ("cudaDevP2PAttrPerformanceRank", "cudaDevP2PAttrOnlyPartialNativeAtomicSupported"))
 
 

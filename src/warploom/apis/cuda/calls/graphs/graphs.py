@@ -1,6 +1,6 @@
 """The shape of graphs: making, cloning and destroying them, and their edges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from warploom.apis.cuda.arguments import GraphHandle, NodeHandle, Out, Pointer, Size, Unsigned, WordOut
 from warploom.apis.cuda.calls.graphs.user_objects import releasing
@@ -80,14 +80,14 @@ def list_edges(
     _list_nodes(thread, count, (earlier, starts), (later, ends))
 
 
-@api("cudaGraphNodeGetDependencies", "cuGraphNodeGetDependencies_v2")
-def dependencies(thread: Thread, node: NodeHandle, result: Pointer, edges: Pointer, count: WordOut) -> None:
-    _list_neighbours(thread, node.dependencies, result, edges, count)
-
-
-@api("cudaGraphNodeGetDependentNodes", "cuGraphNodeGetDependentNodes_v2")
-def dependents(thread: Thread, node: NodeHandle, result: Pointer, edges: Pointer, count: WordOut) -> None:
-    _list_neighbours(thread, node.dependents, result, edges, count)
+@api("cudaGraphNodeGetDependencies", "cuGraphNodeGetDependencies_v2", side="dependencies")
+@api("cudaGraphNodeGetDependentNodes", "cuGraphNodeGetDependentNodes_v2", side="dependents")
+def list_neighbours(
+    thread: Thread, node: NodeHandle, result: Pointer, edges: Pointer, count: WordOut, side: str
+) -> None:
+    neighbours: dict[Node, Edge] = getattr(node, side)
+    _list_edge_data(thread, count, result, edges, list(neighbours.values()))
+    _list_nodes(thread, count, (result, list(neighbours)))
 
 
 def drop_handles(thread: Thread, *graphs: Graph) -> None:
@@ -98,11 +98,6 @@ def drop_handles(thread: Thread, *graphs: Graph) -> None:
 
 def _read_pairs(thread: Thread, earlier: int, later: int, count: int) -> list[tuple[Node, Node]]:
     return list(zip(read_nodes(thread, earlier, count), read_nodes(thread, later, count), strict=True))
-
-
-def _list_neighbours(thread: Thread, neighbours: Mapping[Node, Edge], result: int, edges: int, count: Out) -> None:
-    _list_edge_data(thread, count, result, edges, list(neighbours.values()))
-    _list_nodes(thread, count, (result, list(neighbours)))
 
 
 def _list_edge_data(thread: Thread, count: Out, nodes_at: int, address: int, edges: list[Edge]) -> None:

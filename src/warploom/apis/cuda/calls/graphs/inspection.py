@@ -31,7 +31,7 @@ _MEMORY_TYPES = {
 
 @api("cuGraphMemcpyNodeGetParams")
 def driver_copy_of(thread: Thread, node: NodeHandle, result: WordOut) -> None:
-    thread.program.write(result.address, bytes(ffi().buffer(_driver_parameters(thread, node))))
+    result.write(bytes(ffi().buffer(_driver_parameters(thread, node))))
 
 
 @api("cudaGraphMemcpyNodeGetParams")
@@ -127,9 +127,10 @@ def _driver_parameters(thread: Thread, node: Node) -> Any:
 
 
 def _describe(copy: Copy, direction: object) -> Any:
-    """As a cudaMemcpy3DParms."""
+    """The copy as a cudaMemcpy3DParms."""
     if not isinstance(direction, int):
-        direction = 2 * (not copy.source.on_host) + (not copy.target.on_host)
+        ends = ("HOST" if side.on_host else "DEVICE" for side in (copy.source, copy.target))
+        direction = Direction["_TO_".join(ends)]
     fields = {"extent": tuple(copy.extent), "kind": direction}
     for side, region in zip(_SIDES, (copy.source, copy.target), strict=True):
         rows = region.row_pitch and (region.slice_pitch // region.row_pitch or copy.extent.height)

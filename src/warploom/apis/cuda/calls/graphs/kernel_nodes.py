@@ -46,11 +46,11 @@ def kernel_of(thread: Thread, node: NodeHandle, result: Pointer) -> None:
     launch, process = work_of(node, KernelLaunch), thread.process
     kernels = ((symbol, kernel) for context in process.contexts for symbol, kernel in context.kernels.items())
     symbol = next(symbol for symbol, kernel in kernels if kernel is launch.kernel)
-    stand_ins = (key for key, known in symbol.binary.symbols.items() if known is symbol and isinstance(key, int))
+    stubs = (key for key, known in symbol.binary.symbols.items() if known is symbol and isinstance(key, int))
     values = process.lend(launch.parameters)
     pointers = b"".join(struct.pack("Q", values + offset) for offset, _ in launch.kernel.parameters)
     fields = {
-        "func": pointer((not thread.in_driver and next(stand_ins, None)) or thread.handles.of(symbol)),
+        "func": pointer((not thread.in_driver and next(stubs, None)) or thread.handles.of(symbol)),
         "gridDim": launch.grid,
         "blockDim": launch.block,
         "sharedMemBytes": launch.shared_bytes,

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from warploom.apis.cuda.arguments import GraphHandle, Int, NodeHandle, Ordinal, Pointer, Size, WordOut
+from warploom.apis.cuda.arguments import GraphHandle, Int, NodeHandle, Ordinal, Pointer, Size, WordOut, enumerator
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names, ffi
+from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.locations import MANAGED_ALLOCATION, PINNED_ALLOCATION, Place, check_location, read_rights
 from warploom.apis.cuda.nodes import add_node, read_dependencies, work_of
 from warploom.apis.cuda.thread import Thread, number, pointer
@@ -14,6 +14,7 @@ from warploom.device.work.base import GraphAllocate, GraphFree
 from warploom.device.work.graphs import Graph, Node
 
 _PARAMETERS = "struct cudaMemAllocNodeParams"
+_ATTRIBUTE = "enum cudaGraphMemAttributeType"
 _ACCESS = "struct cudaMemAccessDesc"
 
 
@@ -84,26 +85,17 @@ def trim(thread: Thread, ordinal: Ordinal) -> None:
 @api("cudaDeviceGetGraphMemAttribute", "cuDeviceGetGraphMemAttribute")
 def attribute(thread: Thread, ordinal: Ordinal, which: Int, result: WordOut) -> None:
     """As on an H100, all that is reserved counts as used."""
-    memory = thread.process.graph_memory
-    result.set(_peaks(thread, which).get(ordinal, 0) if _is_peak(which) else memory.reserved_bytes[ordinal])
+    name, memory = enumerator(_ATTRIBUTE, which), thread.process.graph_memory
+    result.set(_peaks(thread, name).get(ordinal, 0) if name.endswith("High") else memory.reserved_bytes[ordinal])
 
 
 @api("cudaDeviceSetGraphMemAttribute", "cuDeviceSetGraphMemAttribute")
 def reset_peak(thread: Thread, ordinal: Ordinal, which: Int, value: Pointer) -> None:
-    require(_is_peak(which) and thread.read_array(value, 1) == [0], "only a peak can be set, and only to zero")
-    _peaks(thread, which)[ordinal] = thread.process.graph_memory.reserved_bytes[ordinal]
+    name = enumerator(_ATTRIBUTE, which)
+    require(name.endswith("High") and thread.read_array(value, 1) == [0], "only a peak can be set, and only to zero")
+    _peaks(thread, name)[ordinal] = thread.process.graph_memory.reserved_bytes[ordinal]
 
 
-def _attribute_name(which: int) -> str:
-    name = enum_names("enum cudaGraphMemAttributeType").get(which, "")
-    require(name, f"there is no attribute {which}")
-    return name
-
-
-def _is_peak(which: int) -> bool:
-    return _attribute_name(which).endswith("High")
-
-
-def _peaks(thread: Thread, which: int) -> dict[int, int]:
+def _peaks(thread: Thread, name: str) -> dict[int, int]:
     memory = thread.process.graph_memory
-    return memory.peak_used_bytes if "Used" in _attribute_name(which) else memory.peak_reserved_bytes
+    return memory.peak_used_bytes if "Used" in name else memory.peak_reserved_bytes

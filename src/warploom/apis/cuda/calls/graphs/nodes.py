@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any
 
-from warploom.apis.cuda.arguments import GraphHandle, IntOut, NodeHandle, Pointer, Size, WordOut, handle, struct_at
+from warploom.apis.cuda.arguments import (
+    GraphHandle,
+    IntOut,
+    NodeHandle,
+    Pointer,
+    Size,
+    WordOut,
+    enumerator,
+    handle,
+    struct_at,
+)
 from warploom.apis.cuda.calls.graphs.conditionals import conditional_node
 from warploom.apis.cuda.calls.graphs.graphs import drop_handles
 from warploom.apis.cuda.calls.graphs.kernel_nodes import driver_kernel_node, kernel_node
@@ -13,7 +23,7 @@ from warploom.apis.cuda.calls.memory.fills import fill_node
 from warploom.apis.cuda.calls.streams.memory_operations import batch_node
 from warploom.apis.cuda.calls.streams.streams import host_call
 from warploom.apis.cuda.declarations import api, arguments_of
-from warploom.apis.cuda.headers import enum_names, ffi
+from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.nodes import (
     ExecutableHandle,
     add_node,
@@ -147,8 +157,7 @@ def _as_child(child: Graph, parent: Graph, moves: bool = False) -> Graph:
 def _read_type(thread: Thread, address: int) -> tuple[str, int]:
     """The type of node that a CUgraphNodeParams describes, and the address of its union."""
     asked = thread.read_struct(address, "CUgraphNodeParams")
-    name = enum_names("CUgraphNodeType").get(asked.type, "").removeprefix(_TYPE_PREFIX)
-    require(name, "there is no such type of node")
+    name = enumerator("CUgraphNodeType", asked.type, _TYPE_PREFIX)
     if name not in _TYPES:
         raise UnsupportedError(f"graph nodes of the type {name} are not supported")
     member, union_offset = _TYPES[name][1], ffi().offsetof("CUgraphNodeParams", "kernel")

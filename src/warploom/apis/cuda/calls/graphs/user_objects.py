@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from warploom.apis.cuda.arguments import GraphHandle, Pointer, Unsigned, WordOut, handle
+from warploom.apis.cuda.arguments import Argument, GraphHandle, Pointer, Unsigned, WordOut, handle
+from warploom.apis.cuda.calls.streams.streams import ProgramFunction
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.thread import Thread
 from warploom.device import Uses
@@ -25,6 +26,12 @@ class UserObject:
     uses: Uses = field(default_factory=Uses)
 
 
+def _checked_count(thread: Thread, count: int) -> int:
+    require(0 < count <= MAX_COUNT, "the count of references is not valid")
+    return count
+
+
+Count = Annotated[int, Argument("I", _checked_count)]
 ObjectHandle = Annotated[UserObject, handle(UserObject, Status.INVALID_VALUE)]
 
 
@@ -37,8 +44,7 @@ def create(
 
 
 @api("cudaUserObjectRetain", "cuUserObjectRetain")
-def retain(thread: Thread, owned: ObjectHandle, count: Unsigned) -> None:
-    _check_count(count)
+def retain(thread: Thread, owned: ObjectHandle, count: Count) -> None:
     owned.references += count
 
 
@@ -51,8 +57,7 @@ def release(thread: Thread, owned: ObjectHandle, count: Unsigned) -> None:
 
 
 @api("cudaGraphRetainUserObject", "cuGraphRetainUserObject")
-def give_to_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Unsigned, flags: Unsigned) -> None:
-    _check_count(count)
+def give_to_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Count, flags: Unsigned) -> None:
     require(flags <= MOVE_FLAG, "there are no such flags")
     require(not flags or count <= owned.references, "the program does not hold that many references")
     graph.attachments[owned] += count
@@ -61,9 +66,8 @@ def give_to_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count
 
 
 @api("cudaGraphReleaseUserObject", "cuGraphReleaseUserObject")
-def take_from_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Unsigned) -> None:
+def take_from_graph(thread: Thread, graph: GraphHandle, owned: ObjectHandle, count: Count) -> None:
     """As on an H100, it is no error to release more than the graph holds."""
-    _check_count(count)
     with releasing(thread, graph):
         graph.attachments[owned] = max(graph.attachments[owned] - count, 0)
 
@@ -86,16 +90,9 @@ def releasing(thread: Thread, *graphs: Graph) -> Iterator[None]:
             thread.process.graph_memory.abandon(thing)
 
 
-def _check_count(count: int) -> None:
-    require(0 < count <= MAX_COUNT, "the count of references is not valid")
-
-
 def _destroy_unless_retained(thread: Thread, owned: UserObject) -> None:
-    if owned.references:
-        return
-
-    def destroy() -> None:
-        thread.program.call(owned.destructor, owned.pointer)
-
-    thread.handles.drop(owned)
-    thread.process.system.call_after(owned.uses, destroy)
+    if not owned.references:
+        thread.handles.drop(owned)
+        thread.process.system.call_after(
+            owned.uses, ProgramFunction(thread.program, owned.destructor, (owned.pointer,))
+        )

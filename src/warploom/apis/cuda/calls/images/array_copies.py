@@ -50,6 +50,7 @@ def copy_rows_from_array(
     return copy(thread, _rows(target, pitch, extent), source.region((x, y, 0), extent), extent, direction)
 
 
+@transfer(["cuMemcpyAtoA_v2"], [], to_y=0, y=0, height=1, kind=Direction.DEFAULT)
 @transfer(["cudaMemcpy2DArrayToArray"], [])
 def copy_rows_between_arrays(
     thread: Thread,
@@ -98,32 +99,20 @@ def _copy_run(
         start_transfer(thread, piece, stream or thread.stream(), blocking=stream is None and done == size)
 
 
+@api("cudaMemcpyToArray", stream=None)
 @api("cudaMemcpyToArrayAsync")
-def start_copy_to_array(
+def copy_to_array(
     thread: Thread, target: ArrayHandle, x: Size, y: Size, source: Pointer, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
     _copy_run(thread, _Place(target, x, y), source, size, kind, stream)
 
 
-@api("cudaMemcpyToArray")
-def copy_to_array(
-    thread: Thread, target: ArrayHandle, x: Size, y: Size, source: Pointer, size: Size, kind: Int
-) -> None:
-    _copy_run(thread, _Place(target, x, y), source, size, kind)
-
-
+@api("cudaMemcpyFromArray", stream=None)
 @api("cudaMemcpyFromArrayAsync")
-def start_copy_from_array(
+def copy_from_array(
     thread: Thread, target: Pointer, source: ArrayHandle, x: Size, y: Size, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
     _copy_run(thread, target, _Place(source, x, y), size, kind, stream)
-
-
-@api("cudaMemcpyFromArray")
-def copy_from_array(
-    thread: Thread, target: Pointer, source: ArrayHandle, x: Size, y: Size, size: Size, kind: Int
-) -> None:
-    _copy_run(thread, target, _Place(source, x, y), size, kind)
 
 
 @api("cudaMemcpyArrayToArray")
@@ -149,10 +138,3 @@ def copy_to_row(thread: Thread, target: ArrayHandle, x: Size, source: Pointer, s
 @transfer(["cuMemcpyAtoH_v2", "cuMemcpyAtoD_v2"], ["cuMemcpyAtoHAsync_v2"])
 def copy_from_row(thread: Thread, target: Pointer, source: ArrayHandle, x: Size, size: Size) -> Copy:
     return copy_rows_from_array(thread, target, size, source, x, 0, size, 1, Direction.DEFAULT)
-
-
-@transfer(["cuMemcpyAtoA_v2"], [])
-def copy_between_rows(
-    thread: Thread, target: ArrayHandle, to_x: Size, source: ArrayHandle, x: Size, size: Size
-) -> Copy:
-    return copy_rows_between_arrays(thread, target, to_x, 0, source, x, 0, size, 1, Direction.DEFAULT)

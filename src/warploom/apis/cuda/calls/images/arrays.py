@@ -121,9 +121,8 @@ def describe_array(thread: Thread, channels: Pointer, shape: Pointer, flags: May
 
 
 def _driver_fields(array: Array) -> dict[str, int]:
-    return dict(
-        zip(("Width", "Height", "Format", "NumChannels"), (*array.shape[:2], *for_driver(array.format)), strict=True)
-    )
+    code, channels = for_driver(array.format)
+    return {"Width": array.shape[0], "Height": array.shape[1], "Format": code, "NumChannels": channels}
 
 
 @api("cuArrayGetDescriptor_v2")

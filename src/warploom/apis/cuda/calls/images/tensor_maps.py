@@ -1,7 +1,5 @@
 """Tensor maps, which describe a tensor to the copies of a Hopper GPU."""
 
-import struct
-
 from warploom.apis.cuda.arguments import Pointer, Unsigned
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.thread import Thread
@@ -17,7 +15,7 @@ def _require_map(thread: Thread, tensor_map: int) -> None:
 
 def _array(thread: Thread, address: int, count: int, code: str) -> tuple[int, ...]:
     require(address or not count, "an array that describes the tensor is null")
-    return struct.unpack(f"{count}{code}", thread.program.read(address, count * struct.calcsize(code))) if count else ()
+    return tuple(thread.read_array(address, count, code))
 
 
 def _axes(thread: Thread, rank: int, sizes: int, strides: int, steps: int) -> tuple[tuple[int, ...], ...]:
@@ -42,10 +40,8 @@ def encode_tiled(
 ) -> None:
     _require_map(thread, tensor_map)
     require_rank(rank, has_pixels=False)
-    (sizes, strides, steps), box = (
-        _axes(thread, rank, sizes_at, strides_at, steps_at),
-        _array(thread, box_at, rank, "I"),
-    )
+    sizes, strides, steps = _axes(thread, rank, sizes_at, strides_at, steps_at)
+    box = _array(thread, box_at, rank, "I")
     tensor = TensorDescription(data_type, sizes, strides, box, steps, interleave, swizzle, promotion, fill)
     thread.program.write(tensor_map, encode_tensor_map(tensor, address))
 

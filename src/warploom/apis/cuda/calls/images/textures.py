@@ -9,7 +9,7 @@ from warploom.apis.cuda.arguments import Pointer, Size, WordOut
 from warploom.apis.cuda.calls.images.formats import as_channels, for_driver, from_channels, from_driver, from_view
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.headers import ffi
-from warploom.apis.cuda.thread import Thread, number, pointer
+from warploom.apis.cuda.thread import Thread, number, pack_struct, pointer
 from warploom.device.images.arrays import Array, Mipmap, linear_memory, pitched_memory, view_of
 from warploom.device.images.texel_formats import TexelFormat
 from warploom.device.images.textures import Sampler
@@ -68,10 +68,8 @@ def _read_resource(thread: Thread, address: int) -> _Origin:
     type = ResourceType(asked.resType)
     if type in (ResourceType.ARRAY, ResourceType.MIPMAP):
         handle = ffi().cast("uintptr_t *", ffi().addressof(asked, "res"))[0]
-        return _Origin(
-            type,
-            thread.handles.get(handle, Array) if type is ResourceType.ARRAY else thread.handles.get(handle, Mipmap),
-        )
+        is_array = type is ResourceType.ARRAY
+        return _Origin(type, thread.handles.get(handle, Array) if is_array else thread.handles.get(handle, Mipmap))
     memory = asked.res.linear if type is ResourceType.LINEAR else asked.res.pitch2D
     format = from_driver(memory.format, memory.numChannels) if thread.in_driver else from_channels(memory.desc)
     address = number(memory.devPtr)
@@ -151,8 +149,7 @@ def _memory_fields(thread: Thread, memory: Array) -> dict[str, Any]:
     "cudaGetSurfaceObjectResourceDesc",
     "cuSurfObjectGetResourceDesc",
 )
-def describe_resource(thread: Thread, result: Pointer, handle: Size) -> None:
-    require(result, "the result's address is null")
+def describe_resource(thread: Thread, result: WordOut, handle: Size) -> None:
     type, resource, *_ = _origin(thread, handle)
     if isinstance(resource, Mipmap) or type is ResourceType.ARRAY:
         fields: dict[str, Any] = {"array": [pointer(thread.handles.of(resource))]}
@@ -161,8 +158,7 @@ def describe_resource(thread: Thread, result: Pointer, handle: Size) -> None:
     else:
         sizes = dict(zip(("width", "height"), resource.shape, strict=False), pitchInBytes=resource.row_pitch)
         fields = {"pitch2D": _memory_fields(thread, resource) | sizes}
-    answer = ffi().new(f"{_RESOURCE[thread.in_driver]} *", {"resType": type, "res": fields})
-    thread.program.write(result, ffi().buffer(answer)[:_RESOURCE_BYTES])
+    result.write(pack_struct(_RESOURCE[thread.in_driver], {"resType": type, "res": fields})[:_RESOURCE_BYTES])
 
 
 @api("cudaGetTextureObjectTextureDesc", "cudaGetTextureObjectTextureDesc_v2", "cuTexObjectGetTextureDesc")
@@ -175,7 +171,7 @@ def describe_sampler(thread: Thread, result: Pointer, handle: Size) -> None:
     fields["borderColor"] = list(struct.unpack("4f", struct.pack("4I", *sampler.border)))
     if thread.in_driver:
         flags = (flag for name, (_, flag) in _SWITCHES.items() if getattr(sampler, name))
-        fields["flags"] = sum(flags) | _READ_AS_INTEGER * sampler.read_as_integer
+        fields["flags"] = sum(flags) | (_READ_AS_INTEGER if sampler.read_as_integer else 0)
     else:
         fields |= {field: getattr(sampler, name) for name, (field, _) in _SWITCHES.items()}
         fields["readMode"] = sampler.normalizes(origin.levels[0].format)

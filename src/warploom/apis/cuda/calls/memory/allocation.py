@@ -12,7 +12,7 @@ PITCH_ALIGNMENT = 512
 
 
 def allocate(thread: Thread, size: int, kind: Kind = Kind.DEVICE, flags: int = 0) -> int:
-    """Null for no bytes."""
+    """An allocation of no bytes has the null address."""
     device = thread.device
     if not size:
         require(kind is Kind.PINNED or not thread.in_driver, "the size is zero")
@@ -35,9 +35,8 @@ def free(thread: Thread, address: int, *kinds: Kind) -> None:
         pool.free(thread.space.freeable(address, *Kind), None if device.is_idle() else device.default_stream)
         return pool.trim(pool.release_threshold)
     if allocation and len(thread.process.visible) > 1:
-        everyone = range(len(thread.process.visible))
         is_private = allocation.kind is Kind.DEVICE
-        thread.process.wait_for(thread.space.reach_of(allocation.device).devices if is_private else everyone)
+        thread.process.wait_for(thread.space.reach_of(allocation.device).devices if is_private else None)
     device.free(address, kinds)
 
 
@@ -47,20 +46,16 @@ def allocate_linear(thread: Thread, result: WordOut, size: Size) -> None:
     result.set(allocate(thread, size))
 
 
-@api("cudaMallocPitch")
-def allocate_rows(thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size) -> None:
+@api("cudaMallocPitch", element_bytes=4)
+@api("cuMemAllocPitch_v2")
+def allocate_rows(
+    thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size, element_bytes: Unsigned
+) -> None:
+    require(element_bytes in (4, 8, 16), "elements have 4, 8 or 16 bytes")
     row_pitch = round_up(width, PITCH_ALIGNMENT) if height else 0
     result.set(0)  # also when it fails
     result.set(allocate(thread, row_pitch * height))
     pitch.set(row_pitch)
-
-
-@api("cuMemAllocPitch_v2")
-def allocate_element_rows(
-    thread: Thread, result: WordOut, pitch: WordOut, width: Size, height: Size, element_bytes: Unsigned
-) -> None:
-    require(element_bytes in (4, 8, 16), "elements have 4, 8 or 16 bytes")
-    allocate_rows(thread, result, pitch, width, height)
 
 
 @api("cudaMalloc3D")

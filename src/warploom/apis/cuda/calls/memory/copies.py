@@ -30,40 +30,24 @@ OVERLAP_HINT = 1  # the only flag of a batched copy
 
 @node_calls("Memcpy", "1D", ["cuda"])
 @transfer(["cudaMemcpy"], ["cudaMemcpyAsync"])
+@transfer(["cuMemcpy"], ["cuMemcpyAsync"], direction=Direction.DEFAULT)
+@transfer(["cuMemcpyHtoD_v2"], ["cuMemcpyHtoDAsync_v2"], direction=Direction.HOST_TO_DEVICE)
+@transfer(["cuMemcpyDtoH_v2"], ["cuMemcpyDtoHAsync_v2"], direction=Direction.DEVICE_TO_HOST)
+@transfer(["cuMemcpyDtoD_v2"], ["cuMemcpyDtoDAsync_v2"], direction=Direction.DEVICE_TO_DEVICE)
 def copy_bytes(thread: Thread, target: Pointer, source: Pointer, size: Size, direction: Int) -> Copy:
     return copy(thread, Region(target), Region(source), Extent(size), direction_of(direction if size else 0))
 
 
-@transfer(["cuMemcpy"], ["cuMemcpyAsync"])
-def copy_anywhere(thread: Thread, target: Pointer, source: Pointer, size: Size) -> Copy:
-    return copy_bytes(thread, target, source, size, Direction.DEFAULT)
-
-
-@transfer(["cuMemcpyHtoD_v2"], ["cuMemcpyHtoDAsync_v2"])
-def copy_to_device(thread: Thread, target: Pointer, source: Pointer, size: Size) -> Copy:
-    return copy_bytes(thread, target, source, size, Direction.HOST_TO_DEVICE)
-
-
-@transfer(["cuMemcpyDtoH_v2"], ["cuMemcpyDtoHAsync_v2"])
-def copy_to_host(thread: Thread, target: Pointer, source: Pointer, size: Size) -> Copy:
-    return copy_bytes(thread, target, source, size, Direction.DEVICE_TO_HOST)
-
-
-@transfer(["cuMemcpyDtoD_v2"], ["cuMemcpyDtoDAsync_v2"])
-def copy_on_device(thread: Thread, target: Pointer, source: Pointer, size: Size) -> Copy:
-    return copy_bytes(thread, target, source, size, Direction.DEVICE_TO_DEVICE)
-
-
 @transfer(["cudaMemcpyPeer"], ["cudaMemcpyPeerAsync"], capturable=False)
 def copy_to_peer(thread: Thread, target: Pointer, _: Ordinal, source: Pointer, __: Ordinal, size: Size) -> Copy:
-    return copy_on_device(thread, target, source, size)
+    return copy_bytes(thread, target, source, size, Direction.DEVICE_TO_DEVICE)
 
 
 @transfer(["cuMemcpyPeer"], ["cuMemcpyPeerAsync"], capturable=False)
 def copy_to_context(
     thread: Thread, target: Pointer, _: ContextHandle, source: Pointer, __: ContextHandle, size: Size
 ) -> Copy:
-    return copy_on_device(thread, target, source, size)
+    return copy_bytes(thread, target, source, size, Direction.DEVICE_TO_DEVICE)
 
 
 @api("cudaMemcpyBatchAsync", "cuMemcpyBatchAsync_v2")
@@ -83,7 +67,7 @@ def copy_batch(
     asked = spread_over_batch(thread, count, attributes, "struct cudaMemcpyAttributes", first_copies, attribute_count)
     for hint in (hint for each in set(asked) for hint in (each.srcLocHint, each.dstLocHint) if hint.type):
         check_location(thread, hint.type, hint.id)
-    _start_batch(thread, [copy_anywhere(thread, *row) for row in rows], asked, stream)
+    _start_batch(thread, [copy_bytes(thread, to, at, size, Direction.DEFAULT) for to, at, size in rows], asked, stream)
 
 
 @api("cudaMemcpy3DBatchAsync", "cuMemcpy3DBatchAsync_v2")
@@ -171,12 +155,12 @@ def symbol_size(thread: Thread, result: WordOut, symbol: Pointer) -> None:
     result.set(_variable(thread, symbol).size)
 
 
-def _variable(thread: Thread, stand_in: int) -> Allocation:
-    if symbol := thread.process.symbols.get(stand_in):
+def _variable(thread: Thread, stub: int) -> Allocation:
+    if symbol := thread.process.symbols.get(stub):
         return thread.context.module(symbol.binary).variable(symbol.name)
-    found = thread.space.find(stand_in)  # the program names a __managed__ variable by its real address
-    if not (found and found.kind is Kind.MANAGED and found.address == stand_in and not found.owner):
-        raise DeviceError(Status.INVALID_SYMBOL, f"{stand_in:#x} is not a device variable")
+    found = thread.space.find(stub)  # the program names a __managed__ variable by its real address
+    if not (found and found.kind is Kind.MANAGED and found.address == stub and not found.owner):
+        raise DeviceError(Status.INVALID_SYMBOL, f"{stub:#x} is not a device variable")
     return Allocation(found.address, found.size)
 
 

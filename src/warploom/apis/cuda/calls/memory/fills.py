@@ -11,22 +11,16 @@ from warploom.device.status import require
 from warploom.device.work.transfers import Extent, Fill, Region
 
 
-def _declare_fills(element_bytes: int, linear: list[str], pitched: list[str]) -> None:
-    def in_stream(names: list[str]) -> list[str]:
-        return [name.removesuffix("_v2") + "Async" for name in names]
-
-    @transfer(pitched, in_stream(pitched))
-    def fill_rows(thread: Thread, target: Pointer, pitch: Size, value: Unsigned, count: Size, height: Size) -> Fill:
-        return fill(thread, Region(target, pitch), value, element_bytes, Extent(count * element_bytes, height))
-
-    @transfer(linear, in_stream(linear))
-    def fill_elements(thread: Thread, target: Pointer, value: Unsigned, count: Size) -> Fill:
-        return fill_rows(thread, target, 0, value, count, 1)
-
-
-_declare_fills(1, ["cudaMemset", "cuMemsetD8_v2"], ["cudaMemset2D", "cuMemsetD2D8_v2"])
-_declare_fills(2, ["cuMemsetD16_v2"], ["cuMemsetD2D16_v2"])
-_declare_fills(4, ["cuMemsetD32_v2"], ["cuMemsetD2D32_v2"])
+@transfer(["cudaMemset", "cuMemsetD8_v2"], ["cudaMemsetAsync", "cuMemsetD8Async"], pitch=0, height=1)
+@transfer(["cuMemsetD16_v2"], ["cuMemsetD16Async"], pitch=0, height=1, element_bytes=2)
+@transfer(["cuMemsetD32_v2"], ["cuMemsetD32Async"], pitch=0, height=1, element_bytes=4)
+@transfer(["cudaMemset2D", "cuMemsetD2D8_v2"], ["cudaMemset2DAsync", "cuMemsetD2D8Async"])
+@transfer(["cuMemsetD2D16_v2"], ["cuMemsetD2D16Async"], element_bytes=2)
+@transfer(["cuMemsetD2D32_v2"], ["cuMemsetD2D32Async"], element_bytes=4)
+def fill_rows(
+    thread: Thread, target: Pointer, pitch: Size, value: Unsigned, count: Size, height: Size, element_bytes: int = 1
+) -> Fill:
+    return fill(thread, Region(target, pitch), value, element_bytes, Extent(count * element_bytes, height))
 
 
 @transfer(["cudaMemset3D"], ["cudaMemset3DAsync"])
@@ -39,5 +33,4 @@ def fill_box(thread: Thread, target: PitchedPointer, value: Unsigned, extent: Ex
 @node_calls("Memset")
 def fill_node(thread: Thread, asked: Annotated[Any, struct_at("struct cudaMemsetParams")]) -> Fill:
     require(asked.elementSize in (1, 2, 4), "an element has 1, 2 or 4 bytes")
-    extent = Extent(asked.width * asked.elementSize, asked.height)
-    return fill(thread, Region(number(asked.dst), asked.pitch), asked.value, asked.elementSize, extent)
+    return fill_rows(thread, number(asked.dst), asked.pitch, asked.value, asked.width, asked.height, asked.elementSize)

@@ -11,13 +11,9 @@ from warploom.device.status import DeviceError, Status, require
 PORTABLE, MAPPED, WRITE_COMBINED, READ_ONLY = 1, 2, 4, 8
 
 
-@api("cudaMallocHost", "cuMemAllocHost_v2")
-def allocate_pinned(thread: Thread, result: WordOut, size: Size) -> None:
-    allocate_pinned_with(thread, result, size, 0)
-
-
+@api("cudaMallocHost", "cuMemAllocHost_v2", flags=0)
 @api("cudaHostAlloc", "cuMemHostAlloc")
-def allocate_pinned_with(thread: Thread, result: WordOut, size: Size, flags: Unsigned) -> None:
+def allocate_pinned(thread: Thread, result: WordOut, size: Size, flags: Unsigned) -> None:
     require(not flags & ~(PORTABLE | MAPPED | WRITE_COMBINED), "there are no such flags")
     result.set(allocate(thread, size, Kind.PINNED, flags & WRITE_COMBINED))
 
@@ -50,7 +46,7 @@ def unregister(thread: Thread, address: Pointer) -> None:
     if not registration:
         raise DeviceError(Status.HOST_MEMORY_NOT_REGISTERED, f"{address:#x} is not registered")
     require(registration.kind is Kind.REGISTERED and registration.address == address, "no registration starts here")
-    thread.process.wait_for(range(len(thread.process.visible)))
+    thread.process.wait_for()
     thread.device.synchronize()
     thread.process.unregister(registration)
 

@@ -2,11 +2,20 @@
 
 from mmap import PAGESIZE
 
-from warploom.apis.cuda.arguments import Int, Location, Pointer, Size, StreamHandle, Unsigned, WordOut
+from warploom.apis.cuda.arguments import (
+    Int,
+    Location,
+    Pointer,
+    Size,
+    StreamHandle,
+    Unsigned,
+    WordOut,
+    check_not_captured,
+    enumerator,
+)
 from warploom.apis.cuda.calls.memory.allocation import allocate
 from warploom.apis.cuda.copy_order import check_batch, spread_over_batch
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.locations import Place, check_location
 from warploom.apis.cuda.thread import Thread
 from warploom.device.memory.allocations import Allocation, Kind
@@ -28,7 +37,7 @@ def allocate_managed(thread: Thread, result: WordOut, size: Size, flags: Unsigne
 def attach(thread: Thread, stream: StreamHandle, address: Pointer, size: Size, flags: Unsigned) -> None:
     require(flags in (ATTACH_GLOBAL, ATTACH_HOST, ATTACH_SINGLE), "there are no such flags")
     require(flags != ATTACH_SINGLE or not stream.is_default, "the default stream cannot own memory")
-    _forbid_capture(stream)
+    check_not_captured(stream)
     allocation = _managed(thread, address, 1)
     require(address == allocation.address and size in (0, allocation.size), "only a whole allocation can be attached")
 
@@ -37,7 +46,7 @@ def attach(thread: Thread, stream: StreamHandle, address: Pointer, size: Size, f
 def prefetch(
     thread: Thread, address: Pointer, size: Size, where: Location, flags: Unsigned, stream: StreamHandle
 ) -> None:
-    _forbid_capture(stream)
+    check_not_captured(stream)
     require(not flags, "this call takes no flags")
     check_location(thread, *where, Status.INVALID_DEVICE)
     _note(thread, address, size, _fields("LastPrefetchLocation", *where))
@@ -75,8 +84,7 @@ def discard(thread: Thread, starts: Pointer, sizes: Pointer, count: Size, flags:
 @api("cudaMemAdvise", "cuMemAdvise_v2")
 def advise(thread: Thread, address: Pointer, size: Size, advice: Int, where: Location) -> None:
     thread.forbid_during_capture()
-    name = enum_names("enum cudaMemoryAdvise").get(advice, "").removeprefix("cudaMemAdvise")
-    require(name, "there is no such advice")
+    name = enumerator("enum cudaMemoryAdvise", advice, "cudaMemAdvise")
     setting, (place, number) = name.startswith("Set"), where
     is_located = name == "SetPreferredLocation" or name.endswith("AccessedBy")
     check_location(thread, place, number if is_located else 0)
@@ -96,9 +104,9 @@ def advise_for_ordinal(thread: Thread, address: Pointer, size: Size, advice: Int
 
 @api("cudaMemRangeGetAttribute", "cuMemRangeGetAttribute")
 def range_attribute(thread: Thread, result: Pointer, room: Size, which: Int, address: Pointer, size: Size) -> None:
-    name = enum_names("enum cudaMemRangeAttribute").get(which, "").removeprefix("cudaMemRangeAttribute")
+    name = enumerator("enum cudaMemRangeAttribute", which, "cudaMemRangeAttribute")
     fits = room and room % 4 == 0 if name == "AccessedBy" else room == 4
-    require(name and result and fits, "there is no such attribute, or the room does not suit it")
+    require(result and fits, "the result is null, or its size does not suit the attribute")
     if name == "AccessedBy":
         ordinals = [*range(len(thread.process.visible)), HOST]
         values = [ordinal for ordinal in ordinals if _advice(thread, address, size, f"{name}{ordinal}", False)]
@@ -113,12 +121,8 @@ def range_attributes(
     thread: Thread, results: Pointer, rooms: Pointer, attributes: Pointer, count: Size, address: Pointer, size: Size
 ) -> None:
     require(count, "no attribute is asked for")
-    columns = (
-        thread.read_array(results, count),
-        thread.read_array(rooms, count),
-        thread.read_array(attributes, count, "i"),
-    )
-    for result, room, which in zip(*columns, strict=True):
+    asked = thread.read_array(attributes, count, "i")
+    for result, room, which in zip(*(thread.read_array(each, count) for each in (results, rooms)), asked, strict=True):
         range_attribute(thread, result, room, which, address, size)
 
 
@@ -128,11 +132,6 @@ def _batch(thread: Thread, starts: int, sizes: int, count: int, flags: int, stre
     for address, size in ranges:
         _managed(thread, address, size)
     return ranges
-
-
-def _forbid_capture(stream: Stream) -> None:
-    if stream.capture:
-        raise stream.capture.forbid("a graph has no node for this call")
 
 
 def _managed(thread: Thread, address: int, size: int) -> Allocation:

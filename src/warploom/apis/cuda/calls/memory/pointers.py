@@ -2,9 +2,8 @@
 
 import struct
 
-from warploom.apis.cuda.arguments import Int, MaybeWordOut, Pointer, Unsigned
+from warploom.apis.cuda.arguments import Int, MaybeWordOut, Pointer, Unsigned, enumerator
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.shared_pages import UnreachablePagesError
 from warploom.apis.cuda.thread import Thread, pointer
 from warploom.device.memory.allocations import Allocation, Kind
@@ -76,9 +75,7 @@ def _device_address_or_null(thread: Thread, allocation: Allocation, address: int
 
 
 def _attribute_name(which: int) -> str:
-    name = enum_names("CUpointer_attribute").get(which, "")
-    require(name, f"there is no pointer attribute {which}")
-    return name.removeprefix("CU_POINTER_ATTRIBUTE_")
+    return enumerator("CUpointer_attribute", which, "CU_POINTER_ATTRIBUTE_")
 
 
 def _attribute(thread: Thread, name: str, allocation: Allocation, address: int) -> int:

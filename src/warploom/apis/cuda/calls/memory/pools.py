@@ -11,10 +11,10 @@ from warploom.apis.cuda.arguments import (
     Size,
     StreamHandle,
     WordOut,
+    enumerator,
     struct_at,
 )
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.locations import (
     MANAGED_ALLOCATION,
     PINNED_ALLOCATION,
@@ -139,14 +139,14 @@ def trim_pool(thread: Thread, pool: PoolHandle, kept_bytes: Size) -> None:
 @api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute")
 def pool_attribute(thread: Thread, pool: PoolHandle, which: Int, result: WordOut) -> None:
     thread.forbid_during_capture()
-    field, code = _attribute(which)
+    field, code = _ATTRIBUTES[enumerator("enum cudaMemPoolAttr", which)]
     thread.write_array(result.address, [getattr(pool, field)], code)
 
 
 @api("cudaMemPoolSetAttribute", "cuMemPoolSetAttribute")
 def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: Pointer) -> None:
     thread.forbid_during_capture()
-    field, code = _attribute(which)
+    field, code = _ATTRIBUTES[enumerator("enum cudaMemPoolAttr", which)]
     (value,) = thread.read_array(value_at, 1, code)
     if field.endswith("_bytes"):
         require(field.startswith("peak_") and not value, "a counter cannot be set, and a peak can only be reset")
@@ -190,9 +190,3 @@ def _place(thread: Thread, location: Any, allocation_type: int) -> tuple[int, Ki
     if location.type or not is_managed:
         check_location(thread, location.type, location.id)
     return location.id if on_device else 0, Kind.MANAGED if is_managed else Kind.DEVICE if on_device else Kind.PINNED
-
-
-def _attribute(which: int) -> tuple[str, str]:
-    name = enum_names("enum cudaMemPoolAttr").get(which, "")
-    require(name in _ATTRIBUTES, f"there is no pool attribute {which}")
-    return _ATTRIBUTES[name]

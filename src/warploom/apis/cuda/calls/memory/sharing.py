@@ -19,7 +19,7 @@ def memory_handle(thread: Thread, result: WordOut, address: Pointer) -> None:
     allocation = thread.space.holding(address, 1)
     require(allocation.is_plain, "cudaMalloc did not allocate this")
     export = export_memory(allocation, thread.space, thread.process.open_devices)
-    thread.program.write(result.address, struct.pack(_HANDLE, *export))
+    result.write(struct.pack(_HANDLE, *export))
 
 
 @api("cudaIpcOpenMemHandle", "cuIpcOpenMemHandle", "cuIpcOpenMemHandle_v2")
@@ -31,7 +31,7 @@ def open_memory(thread: Thread, result: WordOut, export: Handle, flags: Unsigned
 
 @api("cudaIpcCloseMemHandle", "cuIpcCloseMemHandle")
 def close_memory(thread: Thread, address: Pointer) -> None:
-    thread.process.wait_for(range(len(thread.process.visible)))
+    thread.process.wait_for()
     with thread.process.lock:
         thread.process.imported.close(address)
 
@@ -40,7 +40,7 @@ def close_memory(thread: Thread, address: Pointer) -> None:
 def event_handle(thread: Thread, result: WordOut, event: EventHandle) -> None:
     if not isinstance(event, SharedEvent):
         raise DeviceError(Status.INVALID_HANDLE, "the event was not made for other processes")
-    thread.program.write(result.address, struct.pack(_HANDLE, *event.export))
+    result.write(struct.pack(_HANDLE, *event.export))
 
 
 @api("cudaIpcOpenEventHandle", "cuIpcOpenEventHandle")

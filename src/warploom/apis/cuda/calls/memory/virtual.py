@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from warploom.apis.cuda.arguments import Int, Pointer, Size, WordOut, handle, struct_at
+from warploom.apis.cuda.arguments import Int, Pointer, Size, WordOut, enumerator, handle, struct_at
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names, ffi
+from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.locations import PINNED_ALLOCATION, LocationAt, Place, check_location, read_rights
 from warploom.apis.cuda.thread import Thread
 from warploom.device.memory.allocations import Access
@@ -20,7 +20,7 @@ BackingHandle = Annotated[Backing, handle(Backing, Status.INVALID_VALUE)]
 
 @api("cuMemGetAllocationGranularity")
 def granularity(thread: Thread, result: WordOut, properties: Properties, option: Int) -> None:
-    require(option in enum_names("CUmemAllocationGranularity_flags"), "there is no such granularity")
+    enumerator("CUmemAllocationGranularity_flags", option)
     result.set(PAGE_BYTES)
 
 
@@ -40,7 +40,7 @@ def create(thread: Thread, result: WordOut, size: Size, properties: Properties, 
     place, device = properties.location.type, properties.location.id
     require(not flags and properties.type == PINNED_ALLOCATION, "the memory is not pinned, or there are flags")
     require(not properties.requestedHandleTypes & WINDOWS_HANDLES, "those handles are for Windows")
-    require(properties.allocFlags.compressionType in enum_names("CUmemAllocationCompType"), "unknown compression")
+    enumerator("CUmemAllocationCompType", properties.allocFlags.compressionType)
     require(place != Place.NEAREST_NUMA_NODE, "the NUMA node must be named")
     check_location(thread, place, device, Status.INVALID_DEVICE)
     if place != Place.DEVICE:
@@ -67,7 +67,7 @@ def retain(thread: Thread, result: WordOut, address: Pointer) -> None:
 
 @api("cuMemGetAllocationPropertiesFromHandle")
 def properties_of(thread: Thread, result: WordOut, backing: BackingHandle) -> None:
-    thread.program.write(result.address, backing.properties)
+    result.write(backing.properties)
 
 
 @api("cuMemMap")
@@ -80,7 +80,7 @@ def map_memory(thread: Thread, address: Pointer, size: Size, offset: Size, backi
 
 @api("cuMemUnmap")
 def unmap_memory(thread: Thread, address: Pointer, size: Size) -> None:
-    thread.process.wait_for(range(len(thread.process.visible)))
+    thread.process.wait_for()
     thread.process.virtual.unmap(address, size)
 
 

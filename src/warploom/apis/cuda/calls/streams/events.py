@@ -11,18 +11,12 @@ UNTIMED_FLAG, INTERPROCESS_FLAG, ALL_FLAGS = 2, 4, 7
 EXTERNAL_FLAG = 1  # in a capture, the record or the wait becomes a node
 
 
-@api("cudaEventCreate")
-def create(thread: Thread, result: WordOut) -> None:
-    create_with_flags(thread, result, 0)
-
-
+@api("cudaEventCreate", flags=0)
 @api("cudaEventCreateWithFlags", "cuEventCreate")
-def create_with_flags(thread: Thread, result: WordOut, flags: Unsigned) -> None:
+def create(thread: Thread, result: WordOut, flags: Unsigned) -> None:
     require(flags <= ALL_FLAGS and (flags & UNTIMED_FLAG or not flags & INTERPROCESS_FLAG), "there are no such flags")
-    device = thread.device
-    result.set_handle(
-        SharedEvent(device) if flags & INTERPROCESS_FLAG else device.create_event(not flags & UNTIMED_FLAG)
-    )
+    device, is_timed = thread.device, not flags & UNTIMED_FLAG
+    result.set_handle(SharedEvent(device) if flags & INTERPROCESS_FLAG else device.create_event(is_timed))
 
 
 @api("cudaEventDestroy", "cuEventDestroy", "cuEventDestroy_v2")
@@ -31,18 +25,17 @@ def destroy(thread: Thread, event: EventHandle) -> None:
     thread.handles.drop(event)
 
 
-@api("cudaEventRecord", "cuEventRecord")
-def record(thread: Thread, event: EventHandle, stream: StreamHandle) -> None:
+@api("cudaEventRecord", "cuEventRecord", flags=0)
+@api("cudaEventRecordWithFlags", "cuEventRecordWithFlags")
+def record(thread: Thread, event: EventHandle, stream: StreamHandle, flags: Unsigned) -> None:
+    if _is_external(stream, flags):
+        stream.submit(RecordEvent(event))
+        return
     if isinstance(event, SharedEvent):
         event.record_in(stream)
     else:
         stream.record(event)
     thread.process.pools.note_order(stream, event)
-
-
-@api("cudaEventRecordWithFlags", "cuEventRecordWithFlags")
-def record_with_flags(thread: Thread, event: EventHandle, stream: StreamHandle, flags: Unsigned) -> None:
-    stream.submit(RecordEvent(event)) if _is_external(stream, flags) else record(thread, event, stream)
 
 
 @api("cudaStreamWaitEvent", "cuStreamWaitEvent")

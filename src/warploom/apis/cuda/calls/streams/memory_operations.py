@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from warploom.apis.cuda.arguments import NodeHandle, Pointer, Size, StreamHandle, Unsigned, struct_at
+from warploom.apis.cuda.arguments import NodeHandle, Pointer, Size, StreamHandle, Unsigned, enumerator, struct_at
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.headers import enum_names, ffi
+from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.nodes import node_calls, work_of
 from warploom.apis.cuda.regions import fill
-from warploom.apis.cuda.thread import Thread, number, pointer
+from warploom.apis.cuda.thread import Thread, number, pack_struct, pointer
 from warploom.device.memory.allocations import Kind
 from warploom.device.status import Status, require
 from warploom.device.work.base import Batch, WaitForValue, Work
@@ -54,7 +54,7 @@ def _declare(verb: str, bits: int) -> None:
         if stream.capture:  # a graph holds it as a batch of one
             operation = ffi().typeof("CUstreamBatchMemOpType").relements[f"CU_STREAM_MEM_OP_{verb}_VALUE_{bits}"]
             fields = {"operation": operation, "address": address, "value64": value % (1 << bits), "flags": flags}
-            work = Batch((work,), bytes(ffi().buffer(ffi().new("CUstreamBatchMemOpParams *", {"waitValue": fields}))))
+            work = Batch((work,), pack_struct("CUstreamBatchMemOpParams", {"waitValue": fields}))
         stream.submit(work)
 
 
@@ -88,12 +88,11 @@ def _batch(thread: Thread, count: int, address: int, flags: int) -> Batch:
 
 
 def _step(thread: Thread, asked: Any) -> Work:
-    name = enum_names("CUstreamBatchMemOpType").get(asked.operation, "").removeprefix("CU_STREAM_MEM_OP_")
-    require(name, "there is no such operation")
+    name = enumerator("CUstreamBatchMemOpType", asked.operation, "CU_STREAM_MEM_OP_")
     verb, _, bits = name.partition("_VALUE_")
     require(name != "FLUSH_REMOTE_WRITES", "the device cannot flush remote writes", Status.NOT_SUPPORTED)
     if not bits:  # a barrier, and every write is visible at once
-        require(asked.memoryBarrier.flags in enum_names("CUstreamMemoryBarrier_flags"), "there is no such barrier")
+        enumerator("CUstreamMemoryBarrier_flags", asked.memoryBarrier.flags)
         return Work()
     fields = asked.waitValue  # a write has the same layout
     return _BUILDERS[verb](thread, int(bits) // 8, fields.address, fields.value64, fields.flags)

@@ -1,4 +1,4 @@
-"""Streams, and the host functions and memory operations that they can hold."""
+"""Streams, and the host functions that they can hold."""
 
 import struct
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from warploom.apis.cuda.arguments import (
     StreamHandle,
     Unsigned,
     WordOut,
+    check_not_captured,
 )
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.program import Program
@@ -40,18 +41,10 @@ def host_call(thread: Thread, function: int, *arguments: int) -> HostCall:
     return HostCall(ProgramFunction(thread.program, function, arguments))
 
 
-@api("cudaStreamCreate")
-def create(thread: Thread, result: WordOut) -> None:
-    create_with_flags(thread, result, 0)
-
-
-@api("cudaStreamCreateWithFlags", "cuStreamCreate")
-def create_with_flags(thread: Thread, result: WordOut, flags: Unsigned) -> None:
-    create_with_priority(thread, result, flags, LOWEST_PRIORITY)
-
-
+@api("cudaStreamCreate", flags=0, priority=LOWEST_PRIORITY)
+@api("cudaStreamCreateWithFlags", "cuStreamCreate", priority=LOWEST_PRIORITY)
 @api("cudaStreamCreateWithPriority", "cuStreamCreateWithPriority")
-def create_with_priority(thread: Thread, result: WordOut, flags: Unsigned, priority: Int) -> None:
+def create(thread: Thread, result: WordOut, flags: Unsigned, priority: Int) -> None:
     require(flags <= NON_BLOCKING_FLAG, "there are no such flags")
     result.set_handle(thread.device.create_stream(not flags, valid_priority(priority)))
 
@@ -92,19 +85,19 @@ def priority_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
 
 @api("cudaStreamGetFlags", "cuStreamGetFlags")
 def flags_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
-    _check_not_captured(stream)
+    check_not_captured(stream)
     result.set(0 if stream.blocking else NON_BLOCKING_FLAG)
 
 
 @api("cudaStreamGetId", "cuStreamGetId")
 def number_of(thread: Thread, stream: StreamHandle, result: WordOut) -> None:
-    _check_not_captured(stream)
+    check_not_captured(stream)
     result.set(thread.process.context_of(stream).number << 32 | stream.number)
 
 
 @api("cudaStreamGetDevice", "cuStreamGetDevice")
 def device_of(thread: Thread, stream: StreamHandle, result: IntOut) -> None:
-    _check_not_captured(stream)
+    check_not_captured(stream)
     result.set(thread.process.context_of(stream).ordinal)
 
 
@@ -152,12 +145,6 @@ def add_callback(thread: Thread, handle: Pointer, function: Pointer, argument: P
 
 
 def _check_host_may_ask(thread: Thread, stream: Stream) -> None:
-    """Whether the stream's work is done."""
+    """A capture forbids asking whether the stream's work is done."""
     stream.forbid_during_capture()
     thread.forbid_during_capture()
-
-
-def _check_not_captured(stream: Stream) -> None:
-    """An H100 refuses some harmless questions about a captured stream."""
-    if stream.capture:
-        raise stream.capture.forbid("the stream is being captured")

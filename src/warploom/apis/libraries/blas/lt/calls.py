@@ -6,17 +6,17 @@ from warploom.apis.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
 from warploom.apis.libraries.blas.calls import STAND_IN
 from warploom.apis.libraries.blas.lt import matmul as rules
 from warploom.apis.libraries.blas.lt.descriptors import (
-    Layout,
     LayoutHandle,
+    LtLayout,
+    Matmul,
+    MatmulHandle,
     MaybeLayoutHandle,
-    Multiplication,
-    MultiplicationHandle,
     PreferenceHandle,
     TransformationHandle,
 )
 from warploom.apis.libraries.blas.lt.matmul import matrix_of, shape_of
 from warploom.apis.libraries.blas.operands import NOTHING, ZERO, Matrix, Scalar
-from warploom.apis.libraries.blas.products import Product
+from warploom.apis.libraries.blas.products import Gemm
 from warploom.apis.libraries.blas.routines import Blas, BlasHandle, Handle
 from warploom.apis.libraries.formats import BF16, C32, C64, EIGHT_BIT_FLOATS, F16, F32, F64, I8, I32, format_of
 from warploom.apis.libraries.stand_in import Caller, unsupported
@@ -37,27 +37,24 @@ TRANSFORM_TYPES = {
 
 
 def _product(
-    caller: Caller, how: Multiplication, a: Layout, b: Layout, c: Layout | None, d: Layout, *addresses: int
-) -> Product:
+    caller: Caller, how: Matmul, a: LtLayout, b: LtLayout, c: LtLayout | None, d: LtLayout, *addresses: int
+) -> Gemm:
     """A question about a product has no addresses."""
-    has_fp8 = caller.thread.process.settings.gpu.architecture.has_fp8
+    has_fp8 = caller.thread.gpu.architecture.has_fp8
     return rules.product_of(how, [a, b, c or d, d], list(addresses) or [0] * 4, has_fp8)
 
 
 def _check_chosen(caller: Caller, algorithm: int, status: Status = Status.INVALID_VALUE) -> None:
     """Any algorithm stands for the stand-in's, such as one that the program saved on a real GPU."""
-    require(
-        algorithm and any(caller.thread.program.read(algorithm, ALGORITHM_BYTES)),
-        "no algorithm has been chosen",
-        status,
-    )
+    is_chosen = algorithm and any(caller.thread.program.read(algorithm, ALGORITHM_BYTES))
+    require(is_chosen, "no algorithm has been chosen", status)
 
 
 @STAND_IN.api("cublasLtMatmul")
 def multiply(
     caller: Caller,
     handle: BlasHandle,
-    how: MultiplicationHandle,
+    how: MatmulHandle,
     alpha_at: Pointer,
     a: Pointer,
     a_layout: LayoutHandle,
@@ -94,7 +91,7 @@ def multiply(
 def check_algorithm(
     caller: Caller,
     handle: BlasHandle,
-    how: MultiplicationHandle,
+    how: MatmulHandle,
     a: LayoutHandle,
     b: LayoutHandle,
     c: MaybeLayoutHandle,
@@ -104,14 +101,14 @@ def check_algorithm(
 ) -> None:
     _product(caller, how, a, b, c, d)
     _check_chosen(caller, algorithm)
-    caller.thread.program.write(result.address, HEURISTIC_RESULT)
+    result.write(HEURISTIC_RESULT)
 
 
 @STAND_IN.api("cublasLtMatmulAlgoGetHeuristic")
 def choose_algorithms(
     caller: Caller,
     handle: BlasHandle,
-    how: MultiplicationHandle,
+    how: MatmulHandle,
     a: LayoutHandle,
     b: LayoutHandle,
     c: MaybeLayoutHandle,
@@ -132,7 +129,7 @@ def choose_algorithms(
     )
     leaves_any = preference["implementations"] and preference["search_mode"] < SEARCH_MODES
     require(are_aligned and leaves_any, "no algorithm meets these preferences", Status.NOT_SUPPORTED)
-    caller.thread.program.write(results.address, HEURISTIC_RESULT)
+    results.write(HEURISTIC_RESULT)
     found.set(1)
 
 
@@ -155,7 +152,7 @@ def transform(
         raise unsupported("vectors of scalars")
     blas = Blas(caller, Handle(stream=stream, pointer_mode=how["pointer_mode"]), format_of(how["scale_type"]))
 
-    def term(factor_at: int, address: int, layout: Layout | None, operation: int) -> tuple[Scalar, Matrix]:
+    def term(factor_at: int, address: int, layout: LtLayout | None, operation: int) -> tuple[Scalar, Matrix]:
         factor = blas.scalar(factor_at)
         if not (address and layout):
             require(blas.on_device or factor.is_known_as(0), "a matrix that counts is null")

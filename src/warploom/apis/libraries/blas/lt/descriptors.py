@@ -15,7 +15,7 @@ HANDLE_RANGE = 1 << 40
 ATTRIBUTE_NUMBERS = 64  # other versions of the library have attributes among these
 
 
-class Descriptor:
+class LtDescriptor:
     """As in NVIDIA's library, one that the program made in its own memory is plain data, which it may copy."""
 
     NAME: ClassVar[str]  # in its calls
@@ -55,7 +55,7 @@ def _numbered(text: str) -> dict[int, tuple[str, str]]:
     return {int(number): (name, code) for number, name, code in (item.split(":") for item in text.split())}
 
 
-class Layout(Descriptor):
+class LtLayout(LtDescriptor):
     NAME = "MatrixLayout"
     ATTRIBUTES = _numbered(
         "0:type:I 1:order:i 2:rows:Q 3:columns:Q 4:leading:q 5:batches:i 6:batch_step:q 7:plane_offset:q 8:batch_mode:I"
@@ -63,7 +63,7 @@ class Layout(Descriptor):
     DEFAULTS: ClassVar = {"batches": 1}
 
 
-class Multiplication(Descriptor):
+class Matmul(LtDescriptor):
     NAME = "MatmulDesc"
     ATTRIBUTES = _numbered(
         """0:compute_type:i 1:scale_type:i 2:pointer_mode:i 3:on_a:i 4:on_b:i 5:on_c:i 6:fill_mode:i 7:epilogue:I
@@ -76,12 +76,12 @@ class Multiplication(Descriptor):
     DEFAULTS: ClassVar = {"fill_mode": 2, "epilogue": 1, "auxiliary_type": -1, "bias_type": -1}
 
 
-class Transformation(Descriptor):
+class Transformation(LtDescriptor):
     NAME = "MatrixTransformDesc"
     ATTRIBUTES = _numbered("0:scale_type:i 1:pointer_mode:i 2:on_a:i 3:on_b:i")
 
 
-class Preference(Descriptor):
+class Preference(LtDescriptor):
     """These narrow the choice of algorithm."""
 
     NAME = "MatmulPreference"
@@ -92,8 +92,8 @@ class Preference(Descriptor):
     DEFAULTS: ClassVar = {"reductions": 7, "implementations": (1 << 64) - 1} | {f"{x}_alignment": 256 for x in "abcd"}
 
 
-def described(kind: type[Descriptor], optional: bool = False) -> Argument:
-    def convert(thread: Thread, value: int) -> Descriptor | None:
+def described(kind: type[LtDescriptor], optional: bool = False) -> Argument:
+    def convert(thread: Thread, value: int) -> LtDescriptor | None:
         if optional and not value:
             return None
         if value and not 0 <= value - FIRST_HANDLE < HANDLE_RANGE:
@@ -103,19 +103,19 @@ def described(kind: type[Descriptor], optional: bool = False) -> Argument:
     return Argument("Q", convert)
 
 
-LayoutHandle: TypeAlias = Annotated[Layout, described(Layout)]
-MaybeLayoutHandle: TypeAlias = Annotated[Layout | None, described(Layout, optional=True)]
-MultiplicationHandle: TypeAlias = Annotated[Multiplication, described(Multiplication)]
+LayoutHandle: TypeAlias = Annotated[LtLayout, described(LtLayout)]
+MaybeLayoutHandle: TypeAlias = Annotated[LtLayout | None, described(LtLayout, optional=True)]
+MatmulHandle: TypeAlias = Annotated[Matmul, described(Matmul)]
 PreferenceHandle: TypeAlias = Annotated[Preference, described(Preference)]
 TransformationHandle: TypeAlias = Annotated[Transformation, described(Transformation)]
 
 
-def _declare(kind: type[Descriptor], *initial: int) -> None:
+def _declare(kind: type[LtDescriptor], *initial: int) -> None:
     """The attributes of those numbers are the arguments with which one is made."""
     prefix, given = f"cublasLt{kind.NAME}", [kind.ATTRIBUTES[number] for number in initial]
     this, word, result = described(kind), Argument("Q"), argument_in(WordOut)
 
-    def new(address: int, values: tuple[int, ...]) -> Descriptor:
+    def new(address: int, values: tuple[int, ...]) -> LtDescriptor:
         return kind(address, **{name: value for (name, _), value in zip(given, values, strict=True)})
 
     def create(caller: Caller, result: Out, *values: int) -> None:
@@ -135,18 +135,20 @@ def _declare(kind: type[Descriptor], *initial: int) -> None:
     }
 
 
-def _destroy(caller: Caller, descriptor: Descriptor | None) -> None:
+def _destroy(caller: Caller, descriptor: LtDescriptor | None) -> None:
     caller.thread.handles.drop(descriptor)
 
 
-def _set(caller: Caller, descriptor: Descriptor, number: Int, value: Pointer, size: Size) -> None:
+def _set(caller: Caller, descriptor: LtDescriptor, number: Int, value: Pointer, size: Size) -> None:
     name, layout = descriptor.attribute(number)
     require(value and size == layout.size, f"that attribute has {layout.size} bytes")
     (descriptor.values[name],) = layout.unpack(caller.thread.program.read(value, size))
     descriptor.write(caller.thread)
 
 
-def _get(caller: Caller, descriptor: Descriptor, number: Int, value: Pointer, size: Size, needed: MaybeWordOut) -> None:
+def _get(
+    caller: Caller, descriptor: LtDescriptor, number: Int, value: Pointer, size: Size, needed: MaybeWordOut
+) -> None:
     name, layout = descriptor.attribute(number)
     require((value and size == layout.size) if size else needed.address, f"that attribute has {layout.size} bytes")
     needed.set(layout.size)
@@ -154,7 +156,7 @@ def _get(caller: Caller, descriptor: Descriptor, number: Int, value: Pointer, si
         caller.thread.program.write(value, layout.pack(descriptor[name]))
 
 
-_declare(Layout, 0, 2, 3, 4)
-_declare(Multiplication, 0, 1)
+_declare(LtLayout, 0, 2, 3, 4)
+_declare(Matmul, 0, 1)
 _declare(Transformation, 0)
 _declare(Preference)

@@ -1,9 +1,9 @@
 """Which products cuBLASLt accepts, and what their descriptors mean."""
 
 from warploom.apis.libraries.blas.gemm import FIRST_COMPUTE_TYPE, PEDANTIC_SINGLE, check_alignment, computation_of
-from warploom.apis.libraries.blas.lt.descriptors import Layout, Multiplication
+from warploom.apis.libraries.blas.lt.descriptors import LtLayout, Matmul
 from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, ZERO, Matrix, Scalar
-from warploom.apis.libraries.blas.products import Activation, Product
+from warploom.apis.libraries.blas.products import Activation, Gemm
 from warploom.apis.libraries.formats import BF16, E5M2, EIGHT_BIT_FLOATS, F16, F32, I32, Format, format_of
 from warploom.apis.libraries.stand_in import unsupported
 from warploom.device.status import Status, require
@@ -22,12 +22,12 @@ _FOR_FP8_RESULTS = (
 )
 
 
-def shape_of(layout: Layout, operation: int = PLAIN) -> tuple[int, int]:
+def shape_of(layout: LtLayout, operation: int = PLAIN) -> tuple[int, int]:
     require(PLAIN <= operation <= ADJOINT, "there is no such operation")
     return (layout["rows"], layout["columns"]) if operation == PLAIN else (layout["columns"], layout["rows"])
 
 
-def matrix_of(address: int, layout: Layout, operation: int = PLAIN) -> Matrix:
+def matrix_of(address: int, layout: LtLayout, operation: int = PLAIN) -> Matrix:
     kind, order, leading = format_of(layout["type"]), layout["order"], layout["leading"]
     if BY_ROWS < order <= LAST_TILED_ORDER or (layout["plane_offset"] and kind.is_complex):
         raise unsupported("a tiled or planar layout")
@@ -36,7 +36,7 @@ def matrix_of(address: int, layout: Layout, operation: int = PLAIN) -> Matrix:
     return matrix.under(operation).batched(None if layout["batch_mode"] == POINTER_ARRAY else layout["batch_step"])
 
 
-def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int], has_fp8: bool) -> Product:
+def product_of(how: Matmul, layouts: list[LtLayout], addresses: list[int], has_fp8: bool) -> Gemm:
     """All of the product but alpha and beta. The layouts and addresses are those of A, B, C and D."""
     operations = how["on_a"], how["on_b"], how["on_c"], PLAIN
     (rows, depth), (b_rows, columns), *results = map(shape_of, layouts, operations)
@@ -44,7 +44,7 @@ def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int],
     require(depth == b_rows and results == [(rows, columns)] * 2, "the shapes do not go together")
     _check_layouts(layouts)
     require(ON_HOST <= how["pointer_mode"] <= ALPHA_VECTOR_BETA_ON_HOST, "there is no such pointer mode")
-    is_whole = how["fill_mode"] == Multiplication.DEFAULTS["fill_mode"]
+    is_whole = how["fill_mode"] == Matmul.DEFAULTS["fill_mode"]
     _needs_kernel(is_whole and how["on_c"] == PLAIN, "C and D are whole, and not transposed")
     _needs_kernel(how["pointer_mode"] < DEVICE_VECTORS or not how["alpha_batch_step"], "a batch shares its alphas")
     number = _number_of(how, *(each.format for each in matrices))
@@ -52,7 +52,7 @@ def product_of(how: Multiplication, layouts: list[Layout], addresses: list[int],
         _check_fp8_storage(matrices, rows, columns, depth, has_fp8)
     elif number == I32:
         check_alignment(a, b)
-    product = Product(number, rows, columns, depth, ONE, a, b, ZERO, c, d, layouts[-1]["batches"])
+    product = Gemm(number, rows, columns, depth, ONE, a, b, ZERO, c, d, layouts[-1]["batches"])
     return _with_scales(_with_epilogue(product, how, layouts[-1]), how)
 
 
@@ -60,7 +60,7 @@ def _needs_kernel(condition: object, reason: str) -> None:
     require(condition, reason, Status.NOT_SUPPORTED)
 
 
-def _check_layouts(layouts: list[Layout]) -> None:
+def _check_layouts(layouts: list[LtLayout]) -> None:
     *_, c, d = layouts
     for index, layout in enumerate(layouts):
         is_broadcast = index == 2 and layout["leading"] == 0  # one column of C stands for all
@@ -70,7 +70,7 @@ def _check_layouts(layouts: list[Layout]) -> None:
     require(c["order"] == d["order"], "C and D are in different orders")
 
 
-def _number_of(how: Multiplication, a: Format, b: Format, c: Format, d: Format) -> Format:
+def _number_of(how: Matmul, a: Format, b: Format, c: Format, d: Format) -> Format:
     """What a product of these types is computed in."""
     scalars, types = computation_of(code := how["compute_type"])
     if a.size == d.size == 1:
@@ -96,7 +96,7 @@ def _check_fp8_storage(matrices: list[Matrix], rows: int, columns: int, depth: i
     check_alignment(*matrices, alignment=FP8_ALIGNMENT)
 
 
-def _with_epilogue(product: Product, how: Multiplication, result: Layout) -> Product:
+def _with_epilogue(product: Gemm, how: Matmul, result: LtLayout) -> Gemm:
     epilogue, kind, is_fp8 = how["epilogue"], product.d.format, product.a.format in EIGHT_BIT_FLOATS
     if epilogue not in EPILOGUES:
         raise unsupported(f"epilogue {epilogue}")
@@ -116,7 +116,7 @@ def _with_epilogue(product: Product, how: Multiplication, result: Layout) -> Pro
     return product._replace(bias=bias, activation=activation, before_activation=before_activation)
 
 
-def _with_scales(product: Product, how: Multiplication) -> Product:
+def _with_scales(product: Gemm, how: Matmul) -> Gemm:
     foreign = (*_FOR_FP8_RESULTS, *(() if product.a.format in EIGHT_BIT_FLOATS else _FOR_FP8_FACTORS))
     require(not any(how[name] for name in foreign), "these types take no such scale")
     mode, other_mode = how["a_scale_mode"], how["b_scale_mode"]
