@@ -1,7 +1,7 @@
 """NVML's answers to calls that are early, late, or given null or too little room."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from conformance.driver import call, function, must
-from conformance.libraries.answers import answers_of, suite_of
+from conformance.libraries.answers import suite_of
 from conformance.libraries.client import Array, Case, Cases
-from conformance.suite import Result, Simulation
 
 # `out` is room for a result, and `room` is its size.
 CALLS = """
@@ -125,10 +124,4 @@ def _texts() -> list[Any]:
     return [function("nvmlErrorString")(code).decode() for code in (*range(32), 999)]
 
 
-def _simulate(chosen: Sequence[Case], _: Simulation) -> Iterator[Result]:
-    """Cases run in a forked process, in which warploom assumes that the parent has started NVML. This undoes that."""
-    call("nvmlShutdown")
-    return map(answers_of, chosen)
-
-
-SUITE = replace(suite_of(cases), simulate=_simulate, isas=("auto",))
+SUITE = replace(suite_of(cases), isas=("auto",))

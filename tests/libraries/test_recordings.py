@@ -43,7 +43,6 @@ def test_the_kernels_give_what_nvidias_do_and_each_known_miss_is_still_one(suite
     assert isas_used(suite, cases, "ptx", tmp_path) == (set() if library_of(suite) == "management" else {"ptx"})
 
 
-@pytest.mark.xfail(strict=True, reason="a forked child is assumed to have inherited a call of nvmlInit")
 def test_nvml_is_not_started_in_the_child_of_a_process_that_never_started_it():
     script = "import ctypes, os\nos.wait() if os.fork() else print(ctypes.CDLL('libnvidia-ml.so.1').nvmlShutdown())"
     assert simulate(sys.executable, "-c", script).stdout == "1\n"

@@ -7,7 +7,7 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-GREETING = struct.Struct("5Q")
+GREETING = struct.Struct("6Q")
 # The simulator's process, then the System V segments (or -1) of the shared zones and the clock. Their files come too.
 WELCOME = struct.Struct("3i")
 REQUEST = struct.Struct("iI216s")  # the entry point; the number of the thread, or of a deferred call; the frame
@@ -45,6 +45,7 @@ class Greeting(NamedTuple):
     under_valgrind: bool
     under_sanitizer: bool
     forked: bool
+    nvml_starts: int  # inherited from the parent
 
 
 def listen(name: str, process: int = 0) -> socket.socket:
@@ -78,9 +79,10 @@ class Connection:
     def command_with(self, kind: Command, address: int, content: bytes) -> None:
         self._commands.append(COMMAND.pack(kind, address, len(content), 0, 0) + content)
 
-    def finish_call(self, result: int, has_initialised_cuda: bool = False) -> None:
-        """The shim must know whether CUDA is initialised, because a child that is forked after that cannot use it."""
-        self._commands.append(COMMAND.pack(Command.RETURN, result, has_initialised_cuda, 0, 0))
+    def finish_call(self, result: int, has_initialised_cuda: bool = False, nvml_starts: int | None = None) -> None:
+        """The shim keeps these facts for a forked child, which cannot use an initialised CUDA but inherits NVML."""
+        nvml = nvml_starts or 0, nvml_starts is not None
+        self._commands.append(COMMAND.pack(Command.RETURN, result, has_initialised_cuda, *nvml))
         self._flush()
 
     def wait(self) -> int:

@@ -46,6 +46,7 @@ class Simulator:
         self._program = RemoteProgram(pid, Connection(service), greeting)
         self._reporter = Reporter(reports, self._program, number)
         self._process = Process(self._program, settings, self._reporter, program_name(pid), greeting.forked)
+        self._process.nvml_starts = greeting.nvml_starts
         self._system = self._process.system
         # By the shim's numbers.
         self._threads: dict[int, tuple[Thread, Caller]] = defaultdict(lambda: (Thread(self._process), Caller()))
@@ -94,7 +95,7 @@ class Simulator:
                     status = _call(entry).run(thread, frame)
                 finally:
                     self._reporter.calls -= 1
-                connection.finish_call(status, self._process.initialised)
+                connection.finish_call(status, self._process.initialised, self._process.nvml_starts)
 
     def _answer_request(self, request: int, number: int, frame: bytes) -> int:
         """One of the shim's own."""

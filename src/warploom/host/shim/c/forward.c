@@ -41,6 +41,7 @@ static pid_t simulator;
 static struct shared_file shared_file;
 static uint32_t thread_count;
 static bool used_cuda, forked;  // using NVML alone leaves CUDA usable in a child
+static uint64_t nvml_starts;    // a forked child inherits them
 static __thread volatile int calls_under_way;
 
 // Deferred calls are kept for good, so that a forked child can send them to a simulator of its own.
@@ -87,6 +88,7 @@ static uint64_t obey(int socket) {
         switch (c.kind) {
         case RETURN:
             if (c.size) used_cuda = true;
+            if (c.extra) nvml_starts = c.offset;
             return c.address;
         case ACKNOWLEDGE:
             tell_valgrind_defined(&result, sizeof result);
@@ -126,7 +128,8 @@ static bool under_sanitizer(void) {
 // Asks the launcher for a simulator. That connection stays, for callbacks, and ends the process when it breaks.
 static void start_simulator(void) {
     service = connect_to(launcher, 0);
-    uint64_t greeting[] = {(uintptr_t)entry_code, (uintptr_t)&environ, under_valgrind(), under_sanitizer(), forked};
+    uint64_t greeting[] = {(uintptr_t)entry_code, (uintptr_t)&environ, under_valgrind(), under_sanitizer(), forked,
+                           nvml_starts};
     transfer(service, greeting, sizeof greeting, true);
 
     int welcome[3], files[2];
