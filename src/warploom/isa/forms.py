@@ -251,7 +251,7 @@ def bind(instruction: Instruction, resolve: Resolver) -> tuple[Form, list[Slot]]
         elif rule.optional and not spare:
             operand = None
         else:
-            operand, spare = positions.pop(0), spare - rule.optional
+            operand, spare = positions.pop(0), spare - 1 if rule.optional else spare
             if isinstance(operand, Pair) and index + 1 < len(rules) and rules[index + 1].paired:
                 second, operand = operand.second, operand.first
         shapes.append(None if operand is None else binder.operand(rule, operand))

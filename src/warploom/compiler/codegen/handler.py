@@ -33,7 +33,7 @@ _UNMODIFIED = ("", False, False, False)
 
 
 class Half(Enum):
-    """A timed run splits an instruction that has an `access` in two."""
+    """What a handler does of its instruction. A timed run splits one that has an `access` into ISSUE and APPLY."""
 
     WHOLE = "whole"
     WATCHED = "watched"  # whole, and it tells `Grid.watcher` what it is about to do

@@ -22,14 +22,14 @@ def places_of(rows: int) -> Iterator[int]:
 
 
 class Row(NamedTuple):
-    """In lanes that are not active it may hold anything."""
+    """A data register's value in each lane. It is undefined in inactive lanes."""
 
     exact: Lanes
     rough: Lanes  # the same, but that a NaN may be another NaN. Often it alone is used, and `exact` is never computed.
 
 
 class RegisterCache:
-    """Each word is here, or in the warp's memory, or both. Only one that will never be read may be in neither."""
+    """The register words that are in the host's registers. A live word is here, in the warp's memory, or both."""
 
     def __init__(self, warp: Lanes, active: Lanes) -> None:
         self.warp, self.active = warp, active
@@ -63,7 +63,7 @@ class RegisterCache:
 
 
 class KnownRegisters(Registers):
-    """Those of one instruction, whose slots are known but for any None. The rows that it writes are in `results`."""
+    """One instruction's registers. Its slots are constants, unless None. The rows that it writes go to `results`."""
 
     def __init__(self, form: Form, slots: tuple[int | None, ...], warp: WarpContext, held: RegisterCache) -> None:
         super().__init__(form, warp)

@@ -1,6 +1,7 @@
 """Which functions and variables a kernel can reach."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from warploom.compiler.analysis.graphs import reachable
 from warploom.compiler.linking.storage import ModuleStorage
@@ -27,7 +28,7 @@ def _calls_indirectly(instruction: Instruction) -> bool:
 class CallGraph:
     def __init__(self, storage: ModuleStorage, kernel: str) -> None:
         self.functions: dict[str, Function] = {}  # the kernel is first
-        self.symbols: dict[str, list[str]] = {}  # those that each function names, in order
+        self.symbols: dict[str, Collection[str]] = {}  # those that each function names
         self._callees: dict[str, set[str]] = {}
         kernels = set(storage.module.kernel_names)
         pending = [kernel]
@@ -35,8 +36,8 @@ class CallGraph:
             if (name := pending.pop()) in self.functions:
                 continue
             self.functions[name] = function = storage.function(name)
-            named = dict.fromkeys(symbol for each in function.instructions for symbol in _symbols(each.operands))
-            self.symbols[name] = list(named)
+            operands = chain.from_iterable(each.operands for each in function.instructions)
+            self.symbols[name] = named = dict.fromkeys(_symbols(operands)).keys()
             # A pointer may have been stored by another kernel, so it could lead to any function.
             candidates = storage.function_numbers if any(map(_calls_indirectly, function.instructions)) else named
             callees = [each for each in candidates if each in storage.function_numbers and each not in kernels]

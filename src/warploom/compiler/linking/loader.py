@@ -39,7 +39,7 @@ class LinkedKernel:
         self.operations, self.parameters = code.operations, code.parameters
         self.parameter_bytes = max((offset + size for offset, size in code.parameters), default=0)
         self.shared_bytes, self.local_bytes = code.shared_bytes, code.local_bytes
-        self.setups: dict[object, Any] = {}  # for Launch to reuse
+        self.setups: dict[object, Any] = {}  # what `Launch` prepared, by the shape of the launch
         self.architecture = architecture_of(Target.parse(storage.module.target).capability)
         self.flow = KernelFlow(code.operations, code.code_targets)
         self.registers = RegisterLayout(code.operations)

@@ -31,9 +31,8 @@ class SharedLayout:
     def __init__(self, storage: ModuleStorage, graph: CallGraph) -> None:
         used: dict[int, Variable] = {}
         for name, function in graph.functions.items():
-            named = set(graph.symbols[name])
             for variable in (*storage.module.variables.values(), *function.variables.values()):
-                if variable.space == "shared" and variable.name in named:
+                if variable.space == "shared" and variable.name in graph.symbols[name]:
                     used[id(variable)] = variable
         static = {key: each for key, each in used.items() if not each.external}
         offsets, self.static_bytes = place((each.size, each.alignment) for each in static.values())
@@ -59,7 +58,7 @@ class FunctionSymbols:
 
     def use(self, code: Code) -> None:
         self._code = code
-        # For each of the function's code addresses, the instruction there. A label adds one when it needs it.
+        # The instruction at each of the function's code addresses. Taking a label's address adds one.
         self.code_targets = _machine_code_targets(code) if self._storage.module.isa == "sass" else [0]
 
     def resolve(self, symbol: Symbol, use: str) -> Operand:

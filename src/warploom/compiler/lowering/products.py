@@ -18,8 +18,8 @@ from warploom.isa.traits import Trait
 class FloatProduct:
     index: int
     instruction: Instruction
-    stretch: range
-    travels: bool  # with a constant factor, it costs no register to fuse it in another stretch
+    stretch: range  # the straight-line code that it is in
+    has_constant_factor: bool  # if so, ptxas fuses it in later stretches too, as that costs no register
     sums: int = 0
     fusable: bool = True
 
@@ -72,11 +72,11 @@ class _Tracker:
                     self.first_outside_reads.setdefault(name, index)
                 written.update(names_written(self.instructions[index]))
         self.held: dict[str, Term] = {}  # by register, for the stretch at hand
-        self.travelling: dict[str, Term] = {}
+        self.inherited: dict[str, Term] = {}  # by register, from earlier stretches
         self.sums: list[Sum] = []
 
     def term_in(self, name: str) -> Term | None:
-        return self.held.get(name) or self.travelling.get(name)
+        return self.held.get(name) or self.inherited.get(name)
 
     def visit(self, index: int, stretch: range) -> None:
         instruction = self.instructions[index]
@@ -91,7 +91,7 @@ class _Tracker:
             product, negated = terms[1]
             other_uses, result = [], Term(product, negated != float_rules.negates(instruction, product.instruction))
         elif float_rules.is_fusable_product(instruction) and isinstance(instruction.operands[0], Register):
-            result = Term(FloatProduct(index, instruction, stretch, travels=any(constant)), negated=False)
+            result = Term(FloatProduct(index, instruction, stretch, has_constant_factor=any(constant)), negated=False)
         for term in filter(None, map(self.term_in, other_uses)):
             term.product.fusable = False
         for name in names_written(instruction):
@@ -102,7 +102,7 @@ class _Tracker:
                 self.constants.add(name)
 
     def add_sum(self, index: int, terms: dict[int, Term]) -> list[int]:
-        """Gives the positions of the operands that it could take in."""
+        """Gives the positions of the operands whose products the sum could fuse."""
         wanted = float_rules.precision(self.instructions[index])
         terms = {at: term for at, term in terms.items() if float_rules.precision(term.product.instruction) == wanted}
         products = {term.product for term in terms.values()}
@@ -118,8 +118,8 @@ class _Tracker:
             if (first_read := self.first_outside_reads.get(name)) is not None:
                 product = term.product
                 is_only_source = self.writes[name] == 1 and product.stretch == stretch and first_read >= stretch.stop
-                if product.travels and is_only_source:
-                    self.travelling[name] = term
+                if product.has_constant_factor and is_only_source:
+                    self.inherited[name] = term
                 else:
                     product.fusable = False
         self.held.clear()

@@ -35,7 +35,7 @@ class Rewriter:
         for name, index in self._old.labels.items():
             labels_at[index].append(name)
         for index, self.origin in enumerate(self._old.instructions):  # noqa: B020
-            for name in labels_at[index]:
+            for name in labels_at.get(index, ()):
                 self.label(name)
             yield index, self.origin
         for name in labels_at[len(self._old.instructions)]:
