@@ -25,7 +25,7 @@ from warploom.isa.warp.context import WarpContext
 REPEAT_LIMIT = 2048  # instructions that a loop may run before other warps get a look in
 
 
-class Step(NamedTuple):
+class FusedOp(NamedTuple):
     """An op, as far as it is known before a launch."""
 
     form: Form
@@ -38,7 +38,7 @@ class Step(NamedTuple):
 
 
 class Superblock(NamedTuple):
-    steps: Sequence[Step]
+    steps: Sequence[FusedOp]
     repeats: int  # if the last step branches to the first, how many instructions that loop counts; else 0
     carried: int  # the rows that go round that loop in the host's registers
 
@@ -70,14 +70,14 @@ def sees_inactive_lanes(form: Form) -> bool:
     return Trait.SEES_WARP in form.definition.traits and any(leaf.kind is RegisterFile.DATA for leaf in form.leaves)
 
 
-def _lanes_of(step: Step, held: RegisterCache) -> Lanes:
+def _lanes_of(step: FusedOp, held: RegisterCache) -> Lanes:
     lanes = held.active
     if step.guard is not None or step.guard_flip:
         lanes &= (constant(-1, U32) if step.guard is None else held.scalar(step.guard)) ^ step.guard_flip
     return executing_lanes(step.form, lanes)
 
 
-def _emit_step(step: Step, context: WarpContext, held: RegisterCache) -> None:
+def _emit_step(step: FusedOp, context: WarpContext, held: RegisterCache) -> None:
     if sees_inactive_lanes(step.form):
         held.forget_rows()
     places, context.watched = list(places_of(step.written)), step.watched

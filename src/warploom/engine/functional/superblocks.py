@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warploom.compiler.codegen.fusion import Step, Superblock, may_leave, sees_inactive_lanes
+from warploom.compiler.codegen.fusion import FusedOp, Superblock, may_leave, sees_inactive_lanes
 from warploom.compiler.linking.loader import Handlers, LinkedKernel
 from warploom.compiler.operations import Operation
 from warploom.isa.classify import falls_through
@@ -38,7 +38,7 @@ def _writes_every_lane(operation: Operation) -> bool:
 
 
 class SuperblockFormer:
-    """Sets of rows are as `Step` has them."""
+    """Sets of rows are as `FusedOp` has them."""
 
     def __init__(self, kernel: LinkedKernel, watching: Watching | None = None) -> None:
         self._watched, self._replaced = watching[1:] if watching else ((), ())
@@ -92,7 +92,7 @@ class SuperblockFormer:
         access = self._operations[pc].access
         return pc in self._watched and access is not None and access.kind == "load"
 
-    def _step(self, pc: int, wanted: int) -> Step:
+    def _step(self, pc: int, wanted: int) -> FusedOp:
         operation, op = self._operations[pc], self._ops[pc]
         slots: list[int | None] = op["slots"][: operation.form.slot_count].tolist()
         for position, content, size, _, _ in operation.slots:
@@ -100,6 +100,6 @@ class SuperblockFormer:
                 slots[position : position + -(-size // 4)] = [None] * -(-size // 4)
         guard = None if operation.guard is None else int(op["guard"])
         written = self._written[pc]
-        return Step(
+        return FusedOp(
             operation.form, guard, int(op["guard_flip"]), tuple(slots), written, written & wanted, pc in self._watched
         )
