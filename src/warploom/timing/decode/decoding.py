@@ -24,7 +24,7 @@ from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QU
 
 COUNTERS = 6
 _SPARE_COUNTER = COUNTERS  # for an instruction that the user added to machine code
-_ADDED_SCHEDULE = Schedule("", 1, False, _SPARE_COUNTER, None, (1 << COUNTERS) - 1, 0)
+_ADDED_SCHEDULE = Schedule("", stall_cycles=1, write_barrier=_SPARE_COUNTER, wait_mask=(1 << COUNTERS) - 1)
 _BANKED_PIPES = (Pipe.FP32, Pipe.ALU, Pipe.IMAD, Pipe.FP16, Pipe.FP64)
 _LONGEST_RUN = 256
 _LOOK_AHEAD, _MOST_LOOKED_AT = 3, 32
@@ -153,7 +153,7 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     table, on_time = [], []
     for pc, operation in enumerate(operations):
         instruction = operation.instruction
-        key = operation.form, instruction.implicit, instruction.mnemonic
+        key = operation.form, instruction.variant
         if (behaviour := known.get(key)) is None:
             behaviour = known[key] = behaviour_of(gpu, kernel.architecture, operation), must_be_on_time(operation)
         table.append(fields := dict(behaviour[0]))
