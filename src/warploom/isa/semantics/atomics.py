@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.functions import is_nan, maximum, minimum
 from warploom.isa.lanes.types import F64, Type
 from warploom.isa.lanes.values import Lanes, join, split, where
 from warploom.isa.semantics.arithmetic import floating, half
 from warploom.isa.semantics.arithmetic.signs import extreme
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.memory import SCOPES
 from warploom.isa.state.addresses import SHARED_WINDOW
 from warploom.isa.traits import Trait
@@ -29,15 +28,17 @@ _INTEGER_UPDATES: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
 }
 OPERATIONS = " ".join(_INTEGER_UPDATES)
 ATOMIC_TYPES = "b16 b32 b64 b128 u32 u64 s32 s64 f16 f16x2 bf16 bf16x2 f32 f64"
-_CHOICES: dict[str, Any] = {
-    "access": "atomic",
-    "order": "relaxed acquire release acq_rel",
-    "scope": SCOPES,
-    "space": "global shared shared::cta shared::cluster",
-    "hint": "L2::cache_hint",
-    "vector": "v2 v4 v8",
-    "type": ATOMIC_TYPES,
-}
+atomic_access = Family(
+    Trait.ATOMIC,
+    access="atomic",
+    operation=OPERATIONS,
+    order="relaxed acquire release acq_rel",
+    scope=SCOPES,
+    space="global shared shared::cta shared::cluster",
+    hint="L2::cache_hint",
+    vector="v2 v4 v8",
+    type=ATOMIC_TYPES,
+)
 
 
 def updated(operation: str, in_l2: bool, old: Lanes, b: Lanes) -> Lanes:
@@ -58,19 +59,11 @@ def updated(operation: str, in_l2: bool, old: Lanes, b: Lanes) -> Lanes:
     return half.add(old, b, type, ftz=False, sat=False).lane(0)
 
 
-@instruction(
+@atomic_access(
     "atom.order?.scope?.space?.operation.noftz?.hint?.vector?.type d:type[] <- [a], b:type[], policy:b64?",
-    Trait.ATOMIC,
     Trait.FETCHES_OLD,
-    operation=OPERATIONS,
-    **_CHOICES,
 )
-@instruction(
-    "red.order?.scope?.space?.operation.noftz?.hint?.vector?.type <- [a], b:type[], policy:b64?",
-    Trait.ATOMIC,
-    operation=OPERATIONS,
-    **_CHOICES,
-)
+@atomic_access("red.order?.scope?.space?.operation.noftz?.hint?.vector?.type <- [a], b:type[], policy:b64?")
 def atomic(operation: str, type: Type, a: Address, b: list[Lanes]) -> list[Lanes]:
     """The L2 flushes f32 subnormals and passes f64 NaNs on unchanged. Shared memory has no adder, and uses the SM's."""
     if not type.is_native_float or a.space != "generic":
@@ -81,8 +74,6 @@ def atomic(operation: str, type: Type, a: Address, b: list[Lanes]) -> list[Lanes
     return [where(shared, *olds) for olds in zip(near, far, strict=True)]
 
 
-@instruction(
-    "atom.order?.scope?.space?.cas.hint?.type d <- [a], b, c, policy:b64?", Trait.ATOMIC, Trait.FETCHES_OLD, **_CHOICES
-)
+@atomic_access("atom.order?.scope?.space?.cas.hint?.type d <- [a], b, c, policy:b64?", Trait.FETCHES_OLD)
 def compare_and_swap(type: Type, a: Address, b: Lanes, c: Lanes) -> Lanes:
     return a.update(type, lambda old, expected, new: where(old == expected, new, old), [b], [c])[0]

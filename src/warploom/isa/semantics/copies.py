@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import counted, each_lane
@@ -11,6 +10,7 @@ from warploom.isa.lanes.memory import copy_bytes, load
 from warploom.isa.lanes.types import F32, S32, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.atomics import ATOMIC_TYPES, OPERATIONS, updated
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.mbarrier import complete_bytes, update
 from warploom.isa.semantics.memory import HINT_CHOICES
 from warploom.isa.semantics.movement import MOVABLE
@@ -22,13 +22,7 @@ from warploom.isa.warp.address_log import note_span
 from warploom.isa.warp.context import WarpContext
 
 BULK_ALIGNMENT = 16
-_SMALL: dict[str, Any] = {
-    "access": "load",
-    "size": "size",
-    "level": "ca cg",
-    "to": "shared shared::cta",
-    **HINT_CHOICES,
-}
+_small_copy = Family(Trait.COPY, access="load", size="size", level="ca cg", to="shared shared::cta", **HINT_CHOICES)
 _SMALL_COPY = "cp.async.level.to.global.hint?.prefetch?"
 
 
@@ -39,9 +33,7 @@ def _copy_part(target: Address, source: Address, size: int, kept: Lanes) -> None
     target.store([word & (1 << 8 * length) - 1 for word, length in zip(words, lengths, strict=True)])
 
 
-@instruction(
-    f"{_SMALL_COPY} <- [target:shared], [source:global], size:const, kept:u32?, policy:b64?", Trait.COPY, **_SMALL
-)
+@_small_copy(f"{_SMALL_COPY} <- [target:shared], [source:global], size:const, kept:u32?, policy:b64?")
 def copy(
     target: Address, source: Address, size: int, kept: Lanes | None, policy: Lanes | None, hint: str | None
 ) -> None:
@@ -51,11 +43,8 @@ def copy(
         _copy_part(target, source, size, kept)
 
 
-@instruction(
-    f"{_SMALL_COPY}.mode <- [target:shared], [source:global], size:const, wanted:pred, policy:b64?",
-    Trait.COPY,
-    mode="when zfill",
-    **_SMALL,
+@_small_copy(
+    f"{_SMALL_COPY}.mode <- [target:shared], [source:global], size:const, wanted:pred, policy:b64?", mode="when zfill"
 )
 def copy_if(mode: str, target: Address, source: Address, size: int, wanted: Lanes) -> None:
     """With .zfill, as in machine code, the low bits of the source address say how many bytes to leave out."""
@@ -98,40 +87,30 @@ def _in_block(address: Address, rank: Lanes) -> Address:
     return Address(address.warp, "cluster", address.value % (1 << RANK_SHIFT) | rank << RANK_SHIFT)
 
 
-_BULK: dict[str, Any] = {
-    "size": BULK_ALIGNMENT,
-    "near": "shared::cluster shared::cta",
-    "signal": "mbarrier::complete_tx::bytes",
-    "multicast": "multicast::cluster",
-    "hint": "L2::cache_hint",
-    "operation": OPERATIONS,
-    "type": ATOMIC_TYPES,
-}
+_bulk_copy = Family(
+    Trait.COPY,
+    size=BULK_ALIGNMENT,
+    near="shared::cluster shared::cta",
+    signal="mbarrier::complete_tx::bytes",
+    multicast="multicast::cluster",
+    hint="L2::cache_hint",
+    operation=OPERATIONS,
+    type=ATOMIC_TYPES,
+)
 _INWARD = "[target:shared::cluster], [source:far], size:u32, [barrier:shared::cluster]"
 _OUTWARD = "[target:global], [source:shared], size:u32, policy:b64?"
 
 
-@instruction(
+@_bulk_copy(
     f"cp.async.bulk.near.far.signal.multicast?.hint? <- {_INWARD}, blocks:u16?, policy:b64?",
-    Trait.COPY,
     access="load",
     far="global shared::cta",
-    **_BULK,
 )
-@instruction(f"cp.async.bulk.global.near.bulk_group.hint? <- {_OUTWARD}", Trait.COPY, access="store", **_BULK)
-@instruction(
-    f"cp.reduce.async.bulk.near.far.signal.operation.noftz?.type <- {_INWARD}",
-    Trait.COPY,
-    access="atomic",
-    far="shared::cta",
-    **_BULK,
+@_bulk_copy(f"cp.async.bulk.global.near.bulk_group.hint? <- {_OUTWARD}", access="store")
+@_bulk_copy(
+    f"cp.reduce.async.bulk.near.far.signal.operation.noftz?.type <- {_INWARD}", access="atomic", far="shared::cta"
 )
-@instruction(
-    f"cp.reduce.async.bulk.global.near.bulk_group.hint?.operation.noftz?.type <- {_OUTWARD}",
-    Trait.COPY,
-    access="atomic",
-    **_BULK,
-)
+@_bulk_copy(f"cp.reduce.async.bulk.global.near.bulk_group.hint?.operation.noftz?.type <- {_OUTWARD}", access="atomic")
 def copy_in_bulk(
     warp: WarpContext,
     target: Address,
@@ -164,26 +143,22 @@ def copy_in_bulk(
                 complete_bytes(signal, lane, length)
 
 
-_REMOTE: dict[str, Any] = {
-    **_BULK,
-    "size": None,
-    "order": "weak relaxed",
-    "space": "shared::cluster",
-    "vector": "v2 v4",
-}
+_remote_write = Family(order="weak relaxed", space="shared::cluster", signal="mbarrier::complete_tx::bytes")
 
 
-@instruction(
+@_remote_write(
     "st.async.order?.cluster?.space?.signal.vector?.type <- [a], b:type[], [barrier]",
     Trait.STORE,
     access="store",
-    **{**_REMOTE, "type": MOVABLE},
+    type=MOVABLE,
+    vector="v2 v4",
 )
-@instruction(
+@_remote_write(
     "red.async.order?.cluster?.space?.signal.operation.type <- [a], b:type[], [barrier]",
     Trait.ATOMIC,
     access="atomic",
-    **_REMOTE,
+    operation=OPERATIONS,
+    type=ATOMIC_TYPES,
 )
 def store_and_signal(operation: str | None, type: Type, a: Address, b: list[Lanes], barrier: Address) -> None:
     if operation:

@@ -4,12 +4,12 @@ The word is laid out as on an H100, because machine code builds it and tests it 
 """
 
 from functools import partial
-from typing import Any
 
 from warploom.isa.definitions import instruction
 from warploom.isa.lanes.memory import load, store
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes, constant, where
+from warploom.isa.semantics.families import Family
 from warploom.isa.state.watching import Notice
 from warploom.isa.traits import Trait
 from warploom.isa.warp.address import Address
@@ -19,13 +19,14 @@ from warploom.isa.warp.context import WarpContext
 # Both counts of arrivals are stored negated, and count up to zero.
 _EXPECTED_SHIFT, _BYTES_SHIFT, _PENDING_SHIFT, _PHASE_SHIFT = 1, 21, 43, 63
 _COUNT_MASK, _BYTES_MASK = (1 << 20) - 1, (1 << 21) - 1
-_CHOICES: dict[str, Any] = {
-    "access": "atomic",
-    "size": 8,
-    "order": "release relaxed acquire",
-    "scope": "cta cluster",
-    "space": "shared shared::cta shared::cluster",
-}
+mbarrier_access = Family(
+    Trait.MBARRIER,
+    access="atomic",
+    size=8,
+    order="release relaxed acquire",
+    scope="cta cluster",
+    space="shared shared::cta shared::cluster",
+)
 
 
 def advanced(word: Lanes, arrivals: Lanes, awaited_bytes: Lanes, drop: bool = False) -> Lanes:
@@ -56,22 +57,20 @@ def update(barrier: Address, arrivals: Lanes | int, awaited_bytes: Lanes | int, 
     return barrier.update(U64, partial(advanced, drop=drop), *amounts)[0]
 
 
-@instruction("mbarrier.init.space?.b64 <- [a], count:u32", Trait.MBARRIER, Trait.INITIALISES, **_CHOICES)
+@mbarrier_access("mbarrier.init.space?.b64 <- [a], count:u32", Trait.INITIALISES)
 def initialise(a: Address, count: Lanes) -> None:
     negated = (-count).to(U64) & _COUNT_MASK
     a.store([negated << _EXPECTED_SHIFT | negated << _PENDING_SHIFT])
 
 
-@instruction("mbarrier.inval.space?.b64 <- [a]", Trait.MBARRIER, **_CHOICES)
+@mbarrier_access("mbarrier.inval.space?.b64 <- [a]")
 def invalidate(a: Address) -> None:
     a.hosts(8)
 
 
-@instruction(
+@mbarrier_access(
     "mbarrier.action.noComplete?.expect_tx?.order?.scope?.space?.b64 state:b64 <- [a], count:u32?",
-    Trait.MBARRIER,
     action="arrive arrive_drop",
-    **_CHOICES,
 )
 def arrive(action: str, expect_tx: bool, a: Address, count: Lanes | None) -> Lanes:
     arrivals, awaited_bytes = (1, count) if expect_tx else (count, 0)
@@ -80,29 +79,21 @@ def arrive(action: str, expect_tx: bool, a: Address, count: Lanes | None) -> Lan
     )
 
 
-@instruction(
-    "mbarrier.action.order?.scope?.space?.b64 <- [a], size:u32",
-    Trait.MBARRIER,
-    action="expect_tx complete_tx",
-    **_CHOICES,
-)
+@mbarrier_access("mbarrier.action.order?.scope?.space?.b64 <- [a], size:u32", action="expect_tx complete_tx")
 def count_bytes(action: str, a: Address, size: Lanes) -> None:
     update(a, 0, size if action == "expect_tx" else -size)
 
 
-@instruction(
-    "cp.async.mbarrier.arrive.noinc?.space?.b64 <- [a]", Trait.MBARRIER, Trait.ATOMIC, Trait.AFTER_COPIES, **_CHOICES
-)
+@mbarrier_access("cp.async.mbarrier.arrive.noinc?.space?.b64 <- [a]", Trait.ATOMIC, Trait.AFTER_COPIES)
 def arrive_after_copies(noinc: bool, a: Address) -> None:
     """The copies have landed already. Without .noinc the arrival only undoes its own increment."""
     update(a, int(noinc), 0)
 
 
-@instruction(
+@mbarrier_access(
     "mbarrier.action.parity?.order?.scope?.space?.b64 done:pred <- [a], state:b64, patience:u32?",
-    Trait.MBARRIER,
     action="test_wait try_wait",
-    **{**_CHOICES, "access": "load"},
+    access="load",
 )
 def has_completed(warp: WarpContext, action: str, parity: bool, a: Address, state: Lanes) -> Lanes:
     awaited = state.unsigned & 1 if parity else state.unsigned >> _PHASE_SHIFT

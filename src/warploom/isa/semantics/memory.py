@@ -7,6 +7,7 @@ from warploom.isa.definitions import instruction
 from warploom.isa.lanes.memory import fence
 from warploom.isa.lanes.types import Type
 from warploom.isa.lanes.values import Lanes
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.movement import MOVABLE, SPACES
 from warploom.isa.traits import Trait
 from warploom.isa.warp.address import Address
@@ -19,7 +20,7 @@ HINT_CHOICES: dict[str, Any] = {
     "prefetch": "L2::64B L2::128B L2::256B",
     "hint": "L2::cache_hint",
 }
-_ACCESS: dict[str, Any] = {"scope": SCOPES, "vector": "v2 v4", "type": MOVABLE, **HINT_CHOICES}
+_access = Family(scope=SCOPES, vector="v2 v4", type=MOVABLE, **HINT_CHOICES)
 _WRITABLE = "global shared shared::cta shared::cluster local"
 
 
@@ -27,28 +28,26 @@ def element_count(vector: str | None) -> int:
     return int(vector[1:]) if vector else 1
 
 
-@instruction(
+@_access(
     f"ld.mmio?.order?.scope?.space?.cache?.nc?{HINTS}.vector?.type d:type[] <- [a], policy:b64?",
     Trait.LOAD,
     access="load",
     order="weak volatile relaxed acquire",
     space=SPACES,
     cache="ca cg cs lu cv",
-    **_ACCESS,
 )
-@instruction("ldu.space?.vector?.type d:type[] <- [a]", Trait.LOAD, access="load", space="global", **_ACCESS)
+@_access("ldu.space?.vector?.type d:type[] <- [a]", Trait.LOAD, access="load", space="global")
 def load(a: Address, type: Type, vector: str | None) -> list[Lanes]:
     return a.load(type, element_count(vector))
 
 
-@instruction(
+@_access(
     f"st.mmio?.order?.scope?.space?.cache?{HINTS}.vector?.type <- [a], b:type[], policy:b64?",
     Trait.STORE,
     access="store",
     order="weak volatile relaxed release",
     space=_WRITABLE,
     cache="wb cg cs wt",
-    **_ACCESS,
 )
 def store(a: Address, b: list[Lanes], vector: str | None) -> None:
     if len(b) != element_count(vector):
@@ -65,23 +64,20 @@ def memory_fence(scope: str) -> None:
 
 
 _PROXIES = "alias async async::generic tensormap::generic"
-_FENCED: dict[str, Any] = {
-    "order": "acquire release",
-    "scope": SCOPES,
-    "only": "sync_restrict::shared::cta sync_restrict::shared::cluster",
-}
-
-
-@instruction("membar.proxy.kind", Trait.PROXY_FENCE, kind=_PROXIES)
-@instruction(
-    "fence.proxy.kind.space?.order?.only?.scope? <- [a]?, size:u32?",
+_proxy_fence = Family(
     Trait.PROXY_FENCE,
     kind=_PROXIES,
     space=SPACES,
-    **_FENCED,
+    order="acquire release",
+    scope=SCOPES,
+    only="sync_restrict::shared::cta sync_restrict::shared::cluster",
 )
-@instruction("fence.mbarrier_init.order.scope", Trait.PROXY_FENCE, **_FENCED)
-@instruction("fence.order.only.scope", Trait.PROXY_FENCE, **_FENCED)
+
+
+@_proxy_fence("membar.proxy.kind")
+@_proxy_fence("fence.proxy.kind.space?.order?.only?.scope? <- [a]?, size:u32?")
+@_proxy_fence("fence.mbarrier_init.order.scope")
+@_proxy_fence("fence.order.only.scope")
 @instruction("prefetch.space?.level <- [a]", space=SPACES, level="L1 L2 L2::evict_last L2::evict_normal tensormap")
 @instruction("prefetchu.L1 <- [a]")
 @instruction("applypriority.space?.level <- [a], size:u32", space="global", level="L2::evict_normal")

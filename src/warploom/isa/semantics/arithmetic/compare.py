@@ -8,6 +8,7 @@ from warploom.isa.lanes.values import Lanes, constant, join, split, where
 from warploom.isa.semantics.arithmetic.formats import encoding, flushed, widened
 from warploom.isa.semantics.arithmetic.half import HALVES
 from warploom.isa.semantics.arithmetic.logic import combined
+from warploom.isa.semantics.families import Family
 from warploom.isa.traits import Trait
 
 SCALARS = f"{BITS} {INTEGERS} {FLOATS}"
@@ -17,6 +18,7 @@ _OPPOSITES = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "
 RELATIONS = " ".join((ORDERINGS, "nan", *_UNSIGNED, *_OPPOSITES))
 COMBINATIONS = "and or xor"
 COMPARABLE = f"{SCALARS} {HALVES}"
+comparison = Family(relation=RELATIONS, combine=COMBINATIONS, type=COMPARABLE)
 
 
 def holds(relation: str, a: Lanes, b: Lanes, ftz: bool = False) -> Lanes:
@@ -40,17 +42,8 @@ def holds_for_each(relation: str, a: Lanes, b: Lanes, ftz: bool) -> list[Lanes]:
     return [holds(relation, x, y, ftz) for x, y in pairs]
 
 
-@instruction(
-    "setp.relation.combine.ftz?.type p:pred|q:pred <- a, b, c:pred",
-    Trait.COMPARE,
-    relation=RELATIONS,
-    combine=COMBINATIONS,
-    type=COMPARABLE,
-    any_nan=True,
-)
-@instruction(
-    "setp.relation.ftz?.type p:pred|q:pred <- a, b", Trait.COMPARE, relation=RELATIONS, type=COMPARABLE, any_nan=True
-)
+@comparison("setp.relation.combine.ftz?.type p:pred|q:pred <- a, b, c:pred", Trait.COMPARE, any_nan=True)
+@comparison("setp.relation.ftz?.type p:pred|q:pred <- a, b", Trait.COMPARE, any_nan=True)
 def set_predicates(
     a: Lanes, b: Lanes, c: Lanes | None, relation: str, combine: str | None, ftz: bool
 ) -> tuple[Lanes, Lanes]:
@@ -62,14 +55,8 @@ def set_predicates(
 _ANSWERS = f"u16 s16 u32 s32 f32 {HALVES}"
 
 
-@instruction(
-    "set.relation.combine.ftz?.dtype.type d:dtype <- a, b, c:pred",
-    relation=RELATIONS,
-    combine=COMBINATIONS,
-    dtype=_ANSWERS,
-    type=COMPARABLE,
-)
-@instruction("set.relation.ftz?.dtype.type d:dtype <- a, b", relation=RELATIONS, dtype=_ANSWERS, type=COMPARABLE)
+@comparison("set.relation.combine.ftz?.dtype.type d:dtype <- a, b, c:pred", dtype=_ANSWERS)
+@comparison("set.relation.ftz?.dtype.type d:dtype <- a, b", dtype=_ANSWERS)
 def set_value(a: Lanes, b: Lanes, c: Lanes | None, relation: str, combine: str | None, ftz: bool, dtype: Type) -> Lanes:
     """True is 1.0 in a float, and all ones in an integer."""
     answers = holds_for_each(relation, a, b, ftz)

@@ -1,6 +1,5 @@
 """Conversions between types."""
 
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.functions import clamp, intrinsic, minimum
 from warploom.isa.lanes.rounding import rounded_to
 from warploom.isa.lanes.types import BF16, F16, F32, F64, INTEGERS, TYPES, U16, U32, U64, Type
@@ -20,6 +19,7 @@ from warploom.isa.semantics.arithmetic.formats import (
 )
 from warploom.isa.semantics.arithmetic.integer import saturated
 from warploom.isa.semantics.arithmetic.narrowing import narrowed, rounds_away, shifted_out, sum_to_odd
+from warploom.isa.semantics.families import Family
 from warploom.isa.traits import Trait
 
 WHOLE = f"u8 s8 {INTEGERS}"
@@ -28,16 +28,15 @@ BYTE_PAIRS = "e4m3x2 e5m2x2"
 _TO_WHOLE = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 WHOLE_ROUNDINGS = " ".join(_TO_WHOLE)
 TF32_UNIT = 1 << 13
+conversion = Family(Trait.PASSES_BITS)
 
 
-@instruction("cvt.sat?.dtype.type d:dtype <- a", Trait.PASSES_BITS, dtype=WHOLE, type=WHOLE)
+@conversion("cvt.sat?.dtype.type d:dtype <- a", dtype=WHOLE, type=WHOLE)
 def integer_to_integer(a: Lanes, dtype: Type, sat: bool) -> Lanes:
     return saturated(a, dtype) if sat else a.to(dtype)
 
 
-@instruction(
-    "cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a", Trait.PASSES_BITS, rounding=ROUNDINGS, dtype=REALS, type=WHOLE
-)
+@conversion("cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a", rounding=ROUNDINGS, dtype=REALS, type=WHOLE)
 def integer_to_float(a: Lanes, dtype: Type, rounding: str, sat: bool) -> Lanes:
     if dtype.is_native_float:
         result = rounded_to(a, dtype, rounding)
@@ -52,13 +51,7 @@ def whole(value: Lanes, rounding: str) -> Lanes:
     return intrinsic(_TO_WHOLE[rounding], widened(value))
 
 
-@instruction(
-    "cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a",
-    Trait.PASSES_BITS,
-    rounding=WHOLE_ROUNDINGS,
-    dtype=WHOLE,
-    type=REALS,
-)
+@conversion("cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a", rounding=WHOLE_ROUNDINGS, dtype=WHOLE, type=REALS)
 def float_to_integer(a: Lanes, dtype: Type, rounding: str, ftz: bool) -> Lanes:
     """Always saturates. NaN gives zero, or only the top bit if either type has 64 bits."""
     result = whole(flushed(a, ftz), rounding).to(dtype)
@@ -74,16 +67,8 @@ def payload_of(nan: Lanes, type: Type) -> Lanes:
     return (sign | fraction | target.infinity | target.quiet).to(type.unsigned).as_type(type)
 
 
-@instruction(
-    "cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a",
-    Trait.PASSES_BITS,
-    rounding=WHOLE_ROUNDINGS,
-    dtype=REALS,
-    type=REALS,
-)
-@instruction(
-    "cvt.rounding?.ftz?.sat?.dtype.type d:dtype <- a", Trait.PASSES_BITS, rounding=ROUNDINGS, dtype=REALS, type=REALS
-)
+@conversion("cvt.rounding.ftz?.sat?.dtype.type d:dtype <- a", rounding=WHOLE_ROUNDINGS, dtype=REALS, type=REALS)
+@conversion("cvt.rounding?.ftz?.sat?.dtype.type d:dtype <- a", rounding=ROUNDINGS, dtype=REALS, type=REALS)
 def float_to_float(a: Lanes, type: Type, dtype: Type, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
     """.ftz applies to the f32 side, but not on the way to f16. Only conversions with f64 keep a NaN's payload."""
     is_move = (type == dtype and type.is_native_float and not rounding) or (type, dtype) == (BF16, F32)
@@ -102,13 +87,7 @@ def float_to_float(a: Lanes, type: Type, dtype: Type, rounding: str | None, ftz:
     return where(not_a_number(a), payload_of(a, dtype), result) if F64 in (type, dtype) else with_hardware_nan(result)
 
 
-@instruction(
-    "cvt.rounding.relu?.satfinite?.dtype.type d:dtype <- a",
-    Trait.PASSES_BITS,
-    rounding="rn rz",
-    dtype="f16 bf16",
-    type="f32",
-)
+@conversion("cvt.rounding.relu?.satfinite?.dtype.type d:dtype <- a", rounding="rn rz", dtype="f16 bf16", type="f32")
 def single_to_narrow(a: Lanes, dtype: Type, rounding: str, relu: bool, satfinite: bool) -> Lanes:
     result = narrowed(a, dtype, rounding)
     if satfinite:
@@ -117,9 +96,8 @@ def single_to_narrow(a: Lanes, dtype: Type, rounding: str, relu: bool, satfinite
     return where(not_a_number(a), from_bits(encoding(dtype).nan, dtype), result)
 
 
-@instruction(
+@conversion(
     "cvt.rounding.relu?.satfinite?.dtype.type d:dtype <- a, b",
-    Trait.PASSES_BITS,
     rounding="rn rz",
     dtype=f"f16x2 bf16x2 {BYTE_PAIRS}",
     type="f32",
@@ -128,7 +106,7 @@ def singles_to_pair(a: Lanes, b: Lanes, dtype: Type, rounding: str, relu: bool, 
     return join([single_to_narrow(each, dtype.element, rounding, relu, satfinite) for each in (b, a)], dtype)
 
 
-@instruction("cvt.rn.relu?.satfinite.dtype.type d:dtype <- a", Trait.PASSES_BITS, dtype=BYTE_PAIRS, type="f16x2")
+@conversion("cvt.rn.relu?.satfinite.dtype.type d:dtype <- a", dtype=BYTE_PAIRS, type="f16x2")
 def halves_to_byte_floats(a: Lanes, dtype: Type, relu: bool) -> Lanes:
     low, high = (half.to(F32) for half in split(a, F16))
     return singles_to_pair(high, low, dtype, "rn", relu, satfinite=True)
@@ -143,13 +121,13 @@ def byte_float_to_half(value: Lanes) -> Lanes:
     return where(magnitude(value) == encoding(value.type).nan, from_bits(encoding(F16).nan, F16), result)
 
 
-@instruction("cvt.rn.relu?.dtype.type d:dtype <- a", Trait.PASSES_BITS, dtype="f16x2", type=BYTE_PAIRS)
+@conversion("cvt.rn.relu?.dtype.type d:dtype <- a", dtype="f16x2", type=BYTE_PAIRS)
 def byte_floats_to_halves(a: Lanes, type: Type, dtype: Type, relu: bool) -> Lanes:
     halves = [byte_float_to_half(each) for each in split(a, type.element)]
     return join([not_negative(half) if relu else half for half in halves], dtype)
 
 
-@instruction("cvt.rounding.relu?.satfinite?.tf32.type d:b32 <- a", Trait.PASSES_BITS, rounding="rn rz", type="f32")
+@conversion("cvt.rounding.relu?.satfinite?.tf32.type d:b32 <- a", rounding="rn rz", type="f32")
 def single_to_tf32(a: Lanes, rounding: str, relu: bool, satfinite: bool) -> Lanes:
     size = shifted_out(magnitude(a), constant(13, U32), rounding, rounds_away(a, rounding)) * TF32_UNIT
     size = minimum(size, encoding(F32).infinity - TF32_UNIT) if satfinite else size
@@ -157,7 +135,7 @@ def single_to_tf32(a: Lanes, rounding: str, relu: bool, satfinite: bool) -> Lane
     return where(not_a_number(a), encoding(F32).nan & -TF32_UNIT, result)
 
 
-@instruction("cvt.rna.satfinite?.tf32.type d:b32 <- a", Trait.PASSES_BITS, type="f32")
+@conversion("cvt.rna.satfinite?.tf32.type d:b32 <- a", type="f32")
 def single_to_tf32_ties_away(a: Lanes, satfinite: bool) -> Lanes:
     """ptxas does this on the bits, so a NaN is cut short and even "saturated" like an infinity."""
     infinity = encoding(F32).infinity
@@ -165,8 +143,8 @@ def single_to_tf32_ties_away(a: Lanes, satfinite: bool) -> Lanes:
     return where(result & infinity == infinity, result - TF32_UNIT, result) if satfinite else result
 
 
-@instruction("cvt.pack.sat.field.s32.b32 d:u32 <- a:s32, b:s32, c:u32", Trait.PASSES_BITS, field="u2 s2 u4 s4 u8 s8")
-@instruction("cvt.pack.sat.field.s32 d:u32 <- a:s32, b:s32", Trait.PASSES_BITS, field="u16 s16")
+@conversion("cvt.pack.sat.field.s32.b32 d:u32 <- a:s32, b:s32, c:u32", field="u2 s2 u4 s4 u8 s8")
+@conversion("cvt.pack.sat.field.s32 d:u32 <- a:s32, b:s32", field="u16 s16")
 def saturate_and_pack(a: Lanes, b: Lanes, c: Lanes | None, field: Type | str) -> Lanes:
     bits = int(str(field)[1:])
     lowest, mask = -(1 << bits - 1) if str(field)[0] == "s" else 0, (1 << bits) - 1

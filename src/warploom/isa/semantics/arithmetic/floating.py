@@ -1,6 +1,5 @@
 """Correctly rounded f32 and f64 arithmetic."""
 
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.rounding import rounded
 from warploom.isa.lanes.types import FLOATS, Type
 from warploom.isa.lanes.values import Lanes, constant
@@ -12,11 +11,13 @@ from warploom.isa.semantics.arithmetic.formats import (
     with_hardware_nan,
     zero_where,
 )
+from warploom.isa.semantics.families import Family
 
 ROUNDINGS = "rn rz rm rp"
 # Which sources scale the result, and the order in which their NaNs take precedence.
 _SCALING = {"fmul": (0,), "fdiv": (0,), "fma": (0, 2)}
 _NAN_ORDER = {"fadd": (1, 0), "fsub": (1, 0), "fmul": (1, 0), "fdiv": (0, 1), "fma": (1, 2, 0), "sqrt": (0,)}
+rounded_operation = Family(rounding=ROUNDINGS, type=FLOATS, any_nan=True)
 
 
 def evaluate(operation: str, sources: list[Lanes], rounding: str | None, ftz: bool, sat: bool = False) -> Lanes:
@@ -34,37 +35,37 @@ def evaluate(operation: str, sources: list[Lanes], rounding: str | None, ftz: bo
     return with_hardware_nan(result, *(sources[index] for index in _NAN_ORDER[operation]))
 
 
-@instruction("add.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("add.rounding?.ftz?.sat?.type d <- a, b")
 def add(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
     return evaluate("fadd", [a, b], rounding, ftz, sat)
 
 
-@instruction("sub.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("sub.rounding?.ftz?.sat?.type d <- a, b")
 def subtract(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
     return evaluate("fsub", [a, b], rounding, ftz, sat)
 
 
-@instruction("mul.rounding?.ftz?.sat?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("mul.rounding?.ftz?.sat?.type d <- a, b")
 def multiply(a: Lanes, b: Lanes, rounding: str | None, ftz: bool, sat: bool) -> Lanes:
     return evaluate("fmul", [a, b], rounding, ftz, sat)
 
 
-@instruction("mad.rounding.ftz?.sat?.type d <- a, b, c", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
-@instruction("fma.rounding.ftz?.sat?.type d <- a, b, c", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("mad.rounding.ftz?.sat?.type d <- a, b, c")
+@rounded_operation("fma.rounding.ftz?.sat?.type d <- a, b, c")
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes, rounding: str, ftz: bool, sat: bool) -> Lanes:
     return evaluate("fma", [a, b, c], rounding, ftz, sat)
 
 
-@instruction("div.rounding.ftz?.type d <- a, b", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("div.rounding.ftz?.type d <- a, b")
 def divide(a: Lanes, b: Lanes, rounding: str, ftz: bool) -> Lanes:
     return evaluate("fdiv", [a, b], rounding, ftz)
 
 
-@instruction("rcp.rounding.ftz?.type d <- a", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("rcp.rounding.ftz?.type d <- a")
 def reciprocal(a: Lanes, type: Type, rounding: str, ftz: bool) -> Lanes:
     return divide(constant(1, type).spread(), a, rounding, ftz and type.bits == 32)
 
 
-@instruction("sqrt.rounding.ftz?.type d <- a", rounding=ROUNDINGS, type=FLOATS, any_nan=True)
+@rounded_operation("sqrt.rounding.ftz?.type d <- a")
 def square_root(a: Lanes, rounding: str, ftz: bool) -> Lanes:
     return evaluate("sqrt", [a], rounding, ftz)

@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable
 
 from warploom.errors import UnsupportedError
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.types import S32, TYPES, Type
 from warploom.isa.lanes.values import Lanes
-from warploom.isa.semantics.arithmetic.compare import ORDERINGS, holds
-from warploom.isa.semantics.arithmetic.integer import WORDS, fields, saturated
-from warploom.isa.semantics.arithmetic.video import OPERATIONS, with_field
+from warploom.isa.semantics.arithmetic.compare import holds
+from warploom.isa.semantics.arithmetic.integer import fields, saturated
+from warploom.isa.semantics.arithmetic.video import OPERATIONS, video_operation, with_field
 
 _SOURCE_SELECTORS = {2: "h[0-3]{2}", 4: "b[0-7]{4}"}
 _MASKS = {2: "h(?=.)1?0?", 4: "b(?=.)3?2?1?0?"}
@@ -40,9 +39,7 @@ def elementwise(
 
 
 def arithmetic(opcode: str, count: int) -> None:
-    @instruction(
-        f"{opcode}{count}.dtype.type.btype.sat?.add? d:u32 <- a, b:btype, c:u32", dtype=WORDS, type=WORDS, btype=WORDS
-    )
+    @video_operation(f"{opcode}{count}.dtype.type.btype.sat?.add? d:u32 <- a, b:btype, c:u32")
     def on_elements(
         a: Lanes, b: Lanes, c: Lanes, dtype: Type, sat: bool, add: bool, a_select: str, b_select: str, d_select: str
     ) -> Lanes:
@@ -54,9 +51,7 @@ def arithmetic(opcode: str, count: int) -> None:
 
 
 def comparison(count: int) -> None:
-    @instruction(
-        f"vset{count}.type.btype.relation.add? d:u32 <- a, b:btype, c:u32", type=WORDS, btype=WORDS, relation=ORDERINGS
-    )
+    @video_operation(f"vset{count}.type.btype.relation.add? d:u32 <- a, b:btype, c:u32")
     def compare_elements(
         a: Lanes, b: Lanes, c: Lanes, relation: str, add: bool, a_select: str, b_select: str, d_select: str
     ) -> Lanes:

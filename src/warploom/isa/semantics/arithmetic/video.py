@@ -7,13 +7,13 @@ The definitions follow those sequences, because they are what a GPU runs.
 from collections.abc import Callable
 
 from warploom.errors import UnsupportedError
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.functions import maximum, minimum
 from warploom.isa.lanes.types import S32, S64, TYPES, U32, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.arithmetic.compare import ORDERINGS, holds
 from warploom.isa.semantics.arithmetic.integer import WORDS, fields, saturated
 from warploom.isa.semantics.arithmetic.logic import blend, limited
+from warploom.isa.semantics.families import Family
 
 OPERATIONS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
     "vadd": lambda a, b: a + b,
@@ -25,6 +25,7 @@ OPERATIONS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
 }
 PARTS = {f"{letter}{index}": (bits, index) for letter, bits in (("b", 8), ("h", 16)) for index in range(32 // bits)}
 SECOND_STEPS = "add min max"
+video_operation = Family(dtype=WORDS, type=WORDS, btype=WORDS, relation=ORDERINGS, step=SECOND_STEPS)
 
 
 def place_of(select: str) -> tuple[int, int]:
@@ -58,13 +59,7 @@ def delivered(value: Lanes, c: Lanes | None, step: str | None, d_select: str) ->
 
 
 def scalar_arithmetic(opcode: str) -> None:
-    @instruction(
-        f"{opcode}.dtype.type.btype.sat?.step? d:dtype <- a, b:btype, c:dtype?",
-        dtype=WORDS,
-        type=WORDS,
-        btype=WORDS,
-        step=SECOND_STEPS,
-    )
+    @video_operation(f"{opcode}.dtype.type.btype.sat?.step? d:dtype <- a, b:btype, c:dtype?")
     def on_parts(
         a: Lanes,
         b: Lanes,
@@ -85,13 +80,7 @@ def scalar_arithmetic(opcode: str) -> None:
 
 
 def scalar_shift(opcode: str) -> None:
-    @instruction(
-        f"{opcode}.dtype.type.u32.sat?.mode.step? d:dtype <- a, b:u32, c:dtype?",
-        dtype=WORDS,
-        type=WORDS,
-        mode="clamp wrap",
-        step=SECOND_STEPS,
-    )
+    @video_operation(f"{opcode}.dtype.type.u32.sat?.mode.step? d:dtype <- a, b:u32, c:dtype?", mode="clamp wrap")
     def shift_part(
         a: Lanes,
         b: Lanes,
@@ -111,26 +100,14 @@ def scalar_shift(opcode: str) -> None:
         return delivered(value, c, step, d_select)
 
 
-@instruction(
-    "vset.type.btype.relation.step? d:u32 <- a, b:btype, c?",
-    type=WORDS,
-    btype=WORDS,
-    relation=ORDERINGS,
-    step=SECOND_STEPS,
-)
+@video_operation("vset.type.btype.relation.step? d:u32 <- a, b:btype, c?")
 def compare_parts(
     a: Lanes, b: Lanes, c: Lanes | None, relation: str, step: str | None, a_select: str, b_select: str, d_select: str
 ) -> Lanes:
     return delivered(holds(relation, part(a, a_select), part(b, b_select)).to(S64), c, step, d_select)
 
 
-@instruction(
-    "vmad.dtype.type.btype.po?.sat?.scale? d:dtype <- a, b:btype, c:s32",
-    dtype=WORDS,
-    type=WORDS,
-    btype=WORDS,
-    scale="shr7 shr15",
-)
+@video_operation("vmad.dtype.type.btype.po?.sat?.scale? d:dtype <- a, b:btype, c:s32", scale="shr7 shr15")
 def multiply_add_parts(
     a: Lanes,
     b: Lanes,

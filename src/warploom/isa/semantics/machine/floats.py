@@ -6,7 +6,6 @@ from warploom.isa.lanes.values import Lanes, join, where
 from warploom.isa.semantics.arithmetic import convert, floating
 from warploom.isa.semantics.arithmetic.formats import flushed, in_unit_interval, not_a_number, with_hardware_nan
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
-from warploom.isa.traits import Trait
 
 
 @instruction("fchk.type slow:pred <- a, b", type="f32")
@@ -29,9 +28,8 @@ def add_halves_into_single(a: Lanes, b: Lanes, sat: bool) -> Lanes:
     return floating.add(a.to(F32), b.to(F32), "rn", False, sat)
 
 
-@instruction(
+@convert.conversion(
     "cvt.nan_to_top.rounding.ftz?.dtype.type d:dtype <- a",
-    Trait.PASSES_BITS,
     rounding=convert.WHOLE_ROUNDINGS,
     dtype=convert.WHOLE,
     type=convert.REALS,
@@ -40,12 +38,8 @@ def float_to_integer_marking_nan(a: Lanes, dtype: Type, rounding: str, ftz: bool
     return where(not_a_number(a), 1 << dtype.bits - 1, convert.float_to_integer(a, dtype, rounding, ftz))
 
 
-@instruction(
-    "cvt.pack.rounding.relu?.field.type d:u32 <- a, b, c:u32",
-    Trait.PASSES_BITS,
-    rounding="rni rzi",
-    field="u8 s8",
-    type="f32",
+@convert.conversion(
+    "cvt.pack.rounding.relu?.field.type d:u32 <- a, b, c:u32", rounding="rni rzi", field="u8 s8", type="f32"
 )
 def round_and_pack(a: Lanes, b: Lanes, c: Lanes, rounding: str, relu: bool, field: Type) -> Lanes:
     wholes = [convert.float_to_integer(each, S32, rounding, False) for each in (a, b)]
@@ -53,11 +47,8 @@ def round_and_pack(a: Lanes, b: Lanes, c: Lanes, rounding: str, relu: bool, fiel
     return convert.saturate_and_pack(upper, lower, c, field)
 
 
-@instruction(
-    "cvt.rn.relu?.satfinite.dtype.type.merge d:u32 <- a, b?, c:u16",
-    Trait.PASSES_BITS,
-    dtype=convert.BYTE_PAIRS,
-    type="f32 f16x2",
+@convert.conversion(
+    "cvt.rn.relu?.satfinite.dtype.type.merge d:u32 <- a, b?, c:u16", dtype=convert.BYTE_PAIRS, type="f32 f16x2"
 )
 def to_byte_floats_and_merge(a: Lanes, b: Lanes | None, c: Lanes, dtype: Type, relu: bool) -> Lanes:
     """The low half of c becomes the upper half of the result."""

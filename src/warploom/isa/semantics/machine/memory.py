@@ -43,40 +43,27 @@ def load_or_zero(a: Address, wanted: Lanes, type: Type, vector: str | None) -> l
     return [where(wanted, value, 0) for value in a.where(wanted).load(type, element_count(vector))]
 
 
-@instruction(
+@atomics.atomic_access(
     "atom.relaxed.scope.operation.noftz?.vector?.type.if_global d:type[], done:pred <- [a], b:type[]",
-    Trait.ATOMIC,
     Trait.FETCHES_OLD,
-    access="atomic",
-    scope=SCOPES,
-    operation=atomics.OPERATIONS,
     vector="v2 v4",
-    type=atomics.ATOMIC_TYPES,
 )
 def atomic_if_global(operation: str, type: Type, a: Address, b: list[Lanes]) -> tuple[list[Lanes], Lanes]:
     """Only the L2 has this operation. For an address in another space, the code that follows does it in a loop."""
     return atomics.atomic(operation, type, a.where(is_global(a.value)), b), is_global(a.value)
 
 
-@instruction(
-    "atom.relaxed.scope.cas.type.if_global d, done:pred <- [a], b, c",
-    Trait.ATOMIC,
-    Trait.FETCHES_OLD,
-    access="atomic",
-    scope=SCOPES,
-    type="b32 b64 b128",
+@atomics.atomic_access(
+    "atom.relaxed.scope.cas.type.if_global d, done:pred <- [a], b, c", Trait.FETCHES_OLD, type="b32 b64 b128"
 )
 def compare_and_swap_if_global(type: Type, a: Address, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
     return atomics.compare_and_swap(type, a.where(is_global(a.value)), b, c), is_global(a.value)
 
 
-@instruction(
+@atomics.atomic_access(
     "atom.relaxed?.scope?.space?.cas.spin.type stored <- [a], b, c",
-    Trait.ATOMIC,
     Trait.FETCHES_OLD,
     Trait.SPIN,
-    access="atomic",
-    scope=SCOPES,
     space="shared",
     type="b32 b64",
 )

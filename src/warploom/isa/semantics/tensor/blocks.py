@@ -1,7 +1,6 @@
 """Moves blocks of eight lines between memory and registers: `ldmatrix`, `stmatrix` and `movmatrix`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from warploom.errors import FaultKind
 from warploom.isa.definitions import instruction
@@ -9,6 +8,7 @@ from warploom.isa.lanes.functions import lane_numbers
 from warploom.isa.lanes.memory import load, store
 from warploom.isa.lanes.types import U16, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, concatenate
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.tensor.product import LINES
 from warploom.isa.semantics.tensor.shapes import require_registers
 from warploom.isa.state.misuse import MISUSE, Misuse
@@ -51,20 +51,16 @@ def _line_hosts(warp: WarpContext, p: Address, count: str, use: Notice) -> list[
     return [[load(hosts + (block * LINES + line) * U64.size, U64) for line in range(LINES)] for block in range(blocks)]
 
 
-_MOVES: dict[str, Any] = {"converged": True, "size": LINE_BYTES, "count": "x1 x2 x4", "space": "shared shared::cta"}
+_matrix_move = Family(Trait.MATRIX_ROWS, converged=True, size=LINE_BYTES, count="x1 x2 x4", space="shared shared::cta")
 
 
-@instruction(
-    "ldmatrix.sync.aligned.m8n8.count.trans?.space?.b16 d:b32[] <- [p]", Trait.MATRIX_ROWS, access="load", **_MOVES
-)
+@_matrix_move("ldmatrix.sync.aligned.m8n8.count.trans?.space?.b16 d:b32[] <- [p]", access="load")
 def load_blocks(warp: WarpContext, p: Address, count: str, trans: bool) -> list[Lanes]:
     blocks = [load_lines(hosts, U32, LINE_BYTES // U32.size) for hosts in _line_hosts(warp, p, count, Notice.READ)]
     return [transpose_halves(block) if trans else block for block in blocks]
 
 
-@instruction(
-    "stmatrix.sync.aligned.m8n8.count.trans?.space?.b16 <- [p], r:b32[]", Trait.MATRIX_ROWS, access="store", **_MOVES
-)
+@_matrix_move("stmatrix.sync.aligned.m8n8.count.trans?.space?.b16 <- [p], r:b32[]", access="store")
 def store_blocks(warp: WarpContext, p: Address, r: list[Lanes], count: str, trans: bool) -> None:
     require_registers(r=(r, int(count[1:])))
     for hosts, block in zip(_line_hosts(warp, p, count, Notice.WRITE), r, strict=True):

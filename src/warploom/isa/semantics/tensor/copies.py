@@ -14,6 +14,7 @@ from warploom.isa.semantics.arithmetic.convert import single_to_tf32
 from warploom.isa.semantics.arithmetic.half import OUT_OF_BOUNDS_NAN
 from warploom.isa.semantics.atomics import updated
 from warploom.isa.semantics.copies import receivers
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.mbarrier import complete_bytes
 from warploom.isa.semantics.tensor.boxes import Box
 from warploom.isa.semantics.tensor.shapes import require_registers
@@ -116,25 +117,26 @@ def _packed(offsets: list[Lanes], rank: int) -> Lanes:
 
 
 _COPY: dict[str, Any] = {"size": MAP_BYTES, "dimensions": "1d 2d 3d 4d 5d", "hint": "L2::cache_hint"}
-_INWARD: dict[str, Any] = {
-    "access": "load",
-    "near": "shared::cluster shared::cta",
-    "signal": "mbarrier::complete_tx::bytes",
-    "multicast": "multicast::cluster",
+_tensor_load = Family(
+    Trait.COPY,
+    access="load",
+    near="shared::cluster shared::cta",
+    signal="mbarrier::complete_tx::bytes",
+    multicast="multicast::cluster",
     **_COPY,
-}
+)
 _LOAD = (
     "cp.async.bulk.tensor.dimensions.near.global.{}.signal.multicast?.hint?"
     " <- [tile:shared::cluster], [map:generic], start:s32[], [barrier:shared::cluster], {}blocks:u16?, policy:b64?"
 )
-_OUTWARD: dict[str, Any] = {"near": "shared::cta", "mode": "tile im2col_no_offs", **_COPY}
+_tensor_store = Family(Trait.COPY, near="shared::cta", mode="tile im2col_no_offs", **_COPY)
 _STORE = (
     "tensor.dimensions.global.near.mode?.bulk_group.hint? <- [map:generic], start:s32[], [tile:shared], policy:b64?"
 )
 
 
-@instruction(_LOAD.format("mode?", ""), Trait.COPY, mode="tile", **_INWARD)
-@instruction(_LOAD.format("mode", "offsets:u16[], "), Trait.COPY, mode="im2col", **_INWARD)
+@_tensor_load(_LOAD.format("mode?", ""), mode="tile")
+@_tensor_load(_LOAD.format("mode", "offsets:u16[], "), mode="im2col")
 def load_box(
     warp: WarpContext,
     tile: Address,
@@ -159,10 +161,8 @@ def load_box(
             complete_bytes(signal, lane, size.to(U32))
 
 
-@instruction(f"cp.async.bulk.{_STORE}", Trait.COPY, access="store", **_OUTWARD)
-@instruction(
-    f"cp.reduce.async.bulk.operation.{_STORE}", Trait.COPY, access="atomic", operation=" ".join(_REDUCIBLE), **_OUTWARD
-)
+@_tensor_store(f"cp.async.bulk.{_STORE}", access="store")
+@_tensor_store(f"cp.reduce.async.bulk.operation.{_STORE}", access="atomic", operation=" ".join(_REDUCIBLE))
 def store_box(
     warp: WarpContext,
     map: Address,

@@ -1,7 +1,5 @@
 """`tensormap`: edits of a tensor map on the device."""
 
-from typing import Any
-
 from warploom.errors import UnsupportedError
 from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import each_lane
@@ -9,6 +7,7 @@ from warploom.isa.lanes.functions import trailing_zeros
 from warploom.isa.lanes.memory import copy_bytes, load, store
 from warploom.isa.lanes.types import U32
 from warploom.isa.lanes.values import Lanes, constant, where
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.memory import SCOPES
 from warploom.isa.semantics.tensor.boxes import read_field
 from warploom.isa.state import tensor_map as fields
@@ -42,16 +41,14 @@ def _new_fields(field: str, axis: int, value: Lanes, host: Lanes) -> list[tuple[
     return [(low, wide), (high, wide >> 32)]
 
 
-_EDIT: dict[str, Any] = {"access": "atomic", "size": 4, "space": "global shared::cta"}
+_replace = Family(Trait.EDITS_TENSOR_MAP, access="atomic", size=4, space="global shared::cta")
 _REPLACE = "tensormap.replace.tile.field.space?.b1024.type <- [map]"
 
 
-@instruction(f"{_REPLACE}, value", Trait.EDITS_TENSOR_MAP, field="global_address", type="b64", **_EDIT)
-@instruction(
-    f"{_REPLACE}, value", Trait.EDITS_TENSOR_MAP, field=f"{' '.join(_CODES)} elemtype swizzle_mode", type="b32", **_EDIT
-)
-@instruction(f"{_REPLACE}, axis:const, value", Trait.EDITS_TENSOR_MAP, field="global_stride", type="b64", **_EDIT)
-@instruction(f"{_REPLACE}, axis:const, value", Trait.EDITS_TENSOR_MAP, field=" ".join(_COUNTS), type="b32", **_EDIT)
+@_replace(f"{_REPLACE}, value", field="global_address", type="b64")
+@_replace(f"{_REPLACE}, value", field=f"{' '.join(_CODES)} elemtype swizzle_mode", type="b32")
+@_replace(f"{_REPLACE}, axis:const, value", field="global_stride", type="b64")
+@_replace(f"{_REPLACE}, axis:const, value", field=" ".join(_COUNTS), type="b32")
 def replace_field(warp: WarpContext, map: Address, field: str, axis: int | None, value: Lanes) -> None:
     for lane in each_lane(warp.lanes):
         host = map.span(lane, MAP_BYTES, U32.size, writes=True)

@@ -1,19 +1,19 @@
 """`mma`. Where the H100 has no such instruction, this follows the code that ptxas puts in its place."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from warploom.errors import UnsupportedError
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.types import F16, F32, F64, S8, TYPES, U16, U32, Type
 from warploom.isa.lanes.values import Lanes, constant, join, split
 from warploom.isa.semantics.arithmetic import floating, half
 from warploom.isa.semantics.arithmetic.convert import byte_float_to_half
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.tensor.multiplier import add_integers, multiply_add
 from warploom.isa.semantics.tensor.product import QUAD, Product, element_bits, line_metadata
 from warploom.isa.semantics.tensor.shapes import (
     BIT_OPERATIONS,
     FACTORS,
+    LAYOUTS,
     SPARSITY,
     SUMS,
     Element,
@@ -27,7 +27,17 @@ from warploom.isa.traits import Trait
 Registers = Sequence[Lanes]
 
 _SHAPES = " ".join([*(f"m16n8k{2**power}" for power in range(2, 9)), "m8n8k16 m8n8k32 m8n8k128"])
-TYPE_CHOICES: dict[str, Any] = {"dtype": SUMS, "atype": FACTORS, "btype": FACTORS, "operation": BIT_OPERATIONS}
+matrix_product = Family(
+    Trait.MATRIX_PRODUCT,
+    converged=True,
+    sparsity=SPARSITY,
+    alayout=LAYOUTS,
+    blayout=LAYOUTS,
+    dtype=SUMS,
+    atype=FACTORS,
+    btype=FACTORS,
+    operation=BIT_OPERATIONS,
+)
 
 
 def _zeros(like: Registers) -> list[Lanes]:
@@ -84,15 +94,11 @@ def _checked(product: Product, a: Registers, b: Registers, c: Registers, kept: R
     return multiply_in_warp(product, a, b, c, kept)
 
 
-@instruction(
+@matrix_product(
     "mma.sparsity?.sync.aligned.shape.row.col.satfinite?.dtype.atype.btype.ctype.operation?.popc?"
     " d:b32[] <- a:b32[], b:b32[], c:b32[], e:b32?, selector:const?",
-    Trait.MATRIX_PRODUCT,
-    converged=True,
-    sparsity=SPARSITY,
     shape=_SHAPES,
     ctype=SUMS,
-    **TYPE_CHOICES,
 )
 def multiply_matrices(
     a: list[Lanes],
@@ -118,10 +124,8 @@ def multiply_matrices(
     return _checked(product, a, b, c, () if selector is None else line_metadata(product, e, selector))
 
 
-@instruction(
+@matrix_product(
     "mma.sync.aligned.shape.row.col.rounding?.f64.f64.f64.f64 d:f64[] <- a:f64[], b:f64[], c:f64[]",
-    Trait.MATRIX_PRODUCT,
-    converged=True,
     shape="m8n8k4 m16n8k4 m16n8k8 m16n8k16",
     rounding=floating.ROUNDINGS,
 )

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.types import F16, F32, U32, Type
 from warploom.isa.lanes.values import Lanes, concatenate, join, split
 from warploom.isa.semantics.arithmetic.formats import with_hardware_nan
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
+from warploom.isa.semantics.tensor.mma import matrix_product
 from warploom.isa.semantics.tensor.product import LINES, QUAD
-from warploom.isa.semantics.tensor.shapes import LAYOUTS, require_registers
+from warploom.isa.semantics.tensor.shapes import require_registers
 from warploom.isa.state.records import WARP_SIZE
-from warploom.isa.traits import Trait
 
 Place = tuple[int, int]
 Layout = Callable[[int, int], Place]  # where element `index` of a lane's fragment is in its matrix
@@ -40,12 +39,8 @@ def _reader(registers: list[Lanes], type: Type, layout: Layout) -> Callable[[lis
     return lambda places: joined.pick([positions[lane // QUAD % QUAD, place] for lane, place in enumerate(places)])
 
 
-@instruction(
+@matrix_product(
     "mma.sync.aligned.m8n8k4.alayout.blayout.dtype.f16.f16.ctype d:b32[] <- a:b32[], b:b32[], c:b32[]",
-    Trait.MATRIX_PRODUCT,
-    converged=True,
-    alayout=LAYOUTS,
-    blayout=LAYOUTS,
     dtype="f16 f32",
     ctype="f16 f32",
 )

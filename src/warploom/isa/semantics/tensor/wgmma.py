@@ -8,10 +8,10 @@ from warploom.isa.lanes.memory import View
 from warploom.isa.lanes.types import PRED, S32, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.tensor.blocks import LINE_BYTES, load_lines, transpose_halves
-from warploom.isa.semantics.tensor.mma import TYPE_CHOICES
+from warploom.isa.semantics.tensor.mma import matrix_product
 from warploom.isa.semantics.tensor.multiplier import add_products
 from warploom.isa.semantics.tensor.product import LINES, Rows, element_bits, line_metadata
-from warploom.isa.semantics.tensor.shapes import SPARSITY, Element, dimensions, product_of, require_registers
+from warploom.isa.semantics.tensor.shapes import Element, dimensions, product_of, require_registers
 from warploom.isa.semantics.tensor.swizzle import swizzled
 from warploom.isa.state.records import WARP_SIZE, Event, Warp
 from warploom.isa.state.watching import Notice
@@ -84,18 +84,8 @@ _HEAD = "wgmma.mma_async{}.sync.aligned.shape.satfinite?.dtype.atype.btype.opera
 _TAIL = "keep:pred, a_scale:const?, b_scale:const?, first_transposed:const?, last_transposed:const?"
 
 
-@instruction(
-    f"{_HEAD.format('')}, {_TAIL}", Trait.MATRIX_PRODUCT, Trait.WARPGROUP, converged=True, shape=_SHAPES, **TYPE_CHOICES
-)
-@instruction(
-    f"{_HEAD.format('.sparsity')}, e:b32, selector:const, {_TAIL}",
-    Trait.MATRIX_PRODUCT,
-    Trait.WARPGROUP,
-    converged=True,
-    sparsity=SPARSITY,
-    shape=_SHAPES,
-    **TYPE_CHOICES,
-)
+@matrix_product(f"{_HEAD.format('')}, {_TAIL}", Trait.WARPGROUP, shape=_SHAPES)
+@matrix_product(f"{_HEAD.format('.sparsity')}, e:b32, selector:const, {_TAIL}", Trait.WARPGROUP, shape=_SHAPES)
 def multiply_in_warpgroup(
     warp: WarpContext,
     d: list[Lanes],

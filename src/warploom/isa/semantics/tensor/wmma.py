@@ -1,20 +1,19 @@
 """`wmma`. PTX leaves the layout of its fragments open; these are the H100's, made of the blocks that `mma` takes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from warploom.errors import FaultKind, UnsupportedError
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.functions import lane_numbers, trailing_zeros
 from warploom.isa.lanes.types import F16, F32, F64, TYPES, U8, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, join, split
 from warploom.isa.semantics.arithmetic.floating import ROUNDINGS
 from warploom.isa.semantics.arithmetic.formats import with_hardware_nan
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.tensor.blocks import load_lines, store_lines, transposed
-from warploom.isa.semantics.tensor.mma import multiply_in_warp
+from warploom.isa.semantics.tensor.mma import matrix_product, multiply_in_warp
 from warploom.isa.semantics.tensor.product import LINES, QUAD, element_bits
 from warploom.isa.semantics.tensor.shapes import (
-    BIT_OPERATIONS,
     LAYOUTS,
     SUMS,
     Element,
@@ -108,18 +107,14 @@ class Stored:
         store_lines(self._hosts(line, along), elements if self.by_lines else transposed(elements))
 
 
-_TRANSFER: dict[str, Any] = {"converged": True, "layout": LAYOUTS, "space": "global shared shared::cta"}
+_transfer = Family(Trait.FRAGMENT, converged=True, shape=_SHAPES, layout=LAYOUTS, space="global shared shared::cta")
 _LOAD = "wmma.load.matrix.sync.aligned?.layout.shape.space?.element r:{}[] <- [p], stride:u32?"
 _STORE = "wmma.store.d.sync.aligned?.layout.shape.space?.element <- [p], r:{}[], stride:u32?"
 
 
-@instruction(
-    _LOAD.format("b32"), Trait.FRAGMENT, access="load", matrix="a b", shape=_SHAPES, element=_FACTORS, **_TRANSFER
-)
-@instruction(_LOAD.format("b32"), Trait.FRAGMENT, access="load", matrix="c", shape=_SHAPES, element=SUMS, **_TRANSFER)
-@instruction(
-    _LOAD.format("b64"), Trait.FRAGMENT, access="load", matrix="a b c", shape="m8n8k4", element="f64", **_TRANSFER
-)
+@_transfer(_LOAD.format("b32"), access="load", matrix="a b", element=_FACTORS)
+@_transfer(_LOAD.format("b32"), access="load", matrix="c", element=SUMS)
+@_transfer(_LOAD.format("b64"), access="load", matrix="a b c", shape="m8n8k4", element="f64")
 def load_fragment(
     p: Address, stride: Lanes | None, matrix: str, layout: str, shape: str, element: Element
 ) -> list[Lanes]:
@@ -130,8 +125,8 @@ def load_fragment(
     return registers * (_HALF_REGISTERS // len(registers)) if element == F16 and matrix != "c" else registers
 
 
-@instruction(_STORE.format("b32"), Trait.FRAGMENT, access="store", shape=_SHAPES, element=SUMS, **_TRANSFER)
-@instruction(_STORE.format("b64"), Trait.FRAGMENT, access="store", shape="m8n8k4", element="f64", **_TRANSFER)
+@_transfer(_STORE.format("b32"), access="store", element=SUMS)
+@_transfer(_STORE.format("b64"), access="store", shape="m8n8k4", element="f64")
 def store_fragment(p: Address, r: list[Lanes], stride: Lanes | None, layout: str, shape: str, element: Type) -> None:
     fragment, per_block = _fragment("d", shape, element.name), 1 if element == F16 else 2
     require_registers(r=(r, per_block * len(fragment.blocks)))
@@ -162,18 +157,10 @@ def _multiply(fragments: list[list[Lanes]], shape: str, types: tuple[Element, ..
     return results
 
 
-_PRODUCT: dict[str, Any] = {"converged": True, "alayout": LAYOUTS, "blayout": LAYOUTS}
 _HEAD, _OPERANDS = "wmma.mma.sync.aligned?.alayout.blayout.shape", "d:{0}[] <- a:{0}[], b:{0}[], c:{0}[]"
 
 
-@instruction(
-    f"{_HEAD}.dtype.ctype {_OPERANDS.format('b32')}",
-    Trait.MATRIX_PRODUCT,
-    shape=_SHAPES,
-    dtype="f16 f32",
-    ctype="f16 f32",
-    **_PRODUCT,
-)
+@matrix_product(f"{_HEAD}.dtype.ctype {_OPERANDS.format('b32')}", shape=_SHAPES, dtype="f16 f32", ctype="f16 f32")
 def multiply_halves(
     a: list[Lanes], b: list[Lanes], c: list[Lanes], shape: str, dtype: Type, ctype: Type
 ) -> list[Lanes]:
@@ -188,16 +175,13 @@ def multiply_halves(
     return [join(halves[start : start + 2]) for start in range(0, len(halves), 2)]
 
 
-@instruction(
+@matrix_product(
     f"{_HEAD}.operation?.popc?.dtype.atype.btype.ctype.satfinite? {_OPERANDS.format('b32')}",
-    Trait.MATRIX_PRODUCT,
     shape=_SHAPES,
-    operation=BIT_OPERATIONS,
     dtype="f32 s32",
     atype=_FACTORS,
     btype=_FACTORS,
     ctype="f32 s32",
-    **_PRODUCT,
 )
 def multiply_fragments(
     a: list[Lanes],
@@ -213,12 +197,6 @@ def multiply_fragments(
     return _multiply([a, b, c], shape, (dtype, atype, btype), "satfinite" if satfinite else operation)
 
 
-@instruction(
-    f"{_HEAD}.rounding?.f64.f64.f64.f64 {_OPERANDS.format('f64')}",
-    Trait.MATRIX_PRODUCT,
-    shape="m8n8k4",
-    rounding=ROUNDINGS,
-    **_PRODUCT,
-)
+@matrix_product(f"{_HEAD}.rounding?.f64.f64.f64.f64 {_OPERANDS.format('f64')}", shape="m8n8k4", rounding=ROUNDINGS)
 def multiply_doubles(a: list[Lanes], b: list[Lanes], c: list[Lanes], shape: str, rounding: str | None) -> list[Lanes]:
     return _multiply([a, b, c], shape, (F64, F64, F64), rounding or "rn")

@@ -5,7 +5,6 @@ fields of one word. A depth reference is accepted and has no effect, since no CU
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from warploom.errors import FaultKind, UnsupportedError
 from warploom.isa.definitions import instruction
@@ -16,6 +15,7 @@ from warploom.isa.lanes.types import F16, F32, PRED, S32, U32, Type
 from warploom.isa.lanes.values import Lanes, constant, join, where
 from warploom.isa.semantics.arithmetic.formats import with_hardware_nan
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.textures import cubes
 from warploom.isa.semantics.textures.detail import BASE_LEVEL, level_of_gradients
 from warploom.isa.semantics.textures.fetches import CHANNELS, Fetch, gather_texture, sample_texture
@@ -82,12 +82,13 @@ def _sample(fetch: Fetch, point: Point, level: Lanes) -> None:
 
 _TEX = "machine?.geometry.vector.type.ctype d:type[]|p:pred <- [a:u64], c:ctype[]"
 _TAIL = "e:s32[]?, f:f32?"
-_RESULTS: dict[str, Any] = {"access": "load", "vector": "v2 v4", "type": "u32 s32 f32 f16 f16x2"}
-_SAMPLED: dict[str, Any] = {"geometry": " ".join(AXES), "ctype": "f32", **_RESULTS}
+_texture = Family(
+    Trait.TEXTURE, access="load", geometry=" ".join(AXES), vector="v2 v4", type="u32 s32 f32 f16 f16x2", ctype="f32"
+)
 
 
-@instruction(f"tex.base?.{_TEX}, {_TAIL}", Trait.TEXTURE, **_SAMPLED)
-@instruction(f"tex.level.{_TEX}, lod:f32, {_TAIL}", Trait.TEXTURE, **_SAMPLED)
+@_texture(f"tex.base?.{_TEX}, {_TAIL}")
+@_texture(f"tex.level.{_TEX}, lod:f32, {_TAIL}")
 def sample(
     warp: WarpContext,
     a: Lanes,
@@ -104,7 +105,7 @@ def sample(
     return results.as_type(type, machine)
 
 
-@instruction(f"tex.grad.{_TEX}, along_x:f32[], along_y:f32[], {_TAIL}", Trait.TEXTURE, **_SAMPLED)
+@_texture(f"tex.grad.{_TEX}, along_x:f32[], along_y:f32[], {_TAIL}")
 def sample_with_gradients(
     warp: WarpContext,
     a: Lanes,
@@ -131,10 +132,8 @@ def sample_with_gradients(
     return results.as_type(type, machine)
 
 
-@instruction(
-    f"tex.base?.{_TEX}, {_TAIL}", Trait.TEXTURE, geometry="1d 2d 3d a1d a2d 2dms a2dms", ctype="s32", **_RESULTS
-)
-@instruction(f"tex.level.{_TEX}, lod:s32, {_TAIL}", Trait.TEXTURE, geometry="1d 2d 3d a1d a2d", ctype="s32", **_RESULTS)
+@_texture(f"tex.base?.{_TEX}, {_TAIL}", geometry="1d 2d 3d a1d a2d 2dms a2dms", ctype="s32")
+@_texture(f"tex.level.{_TEX}, lod:s32, {_TAIL}", geometry="1d 2d 3d a1d a2d", ctype="s32")
 def fetch_by_index(
     warp: WarpContext,
     a: Lanes,
@@ -168,14 +167,7 @@ def fetch_by_index(
     return results.as_type(type, machine)
 
 
-@instruction(
-    f"tld4.component.{_TEX}, {_TAIL}",
-    Trait.TEXTURE,
-    component=" ".join(COMPONENTS),
-    geometry="2d a2d cube acube",
-    ctype="f32",
-    **_RESULTS,
-)
+@_texture(f"tld4.component.{_TEX}, {_TAIL}", component=" ".join(COMPONENTS), geometry="2d a2d cube acube")
 def gather(
     warp: WarpContext,
     a: Lanes,
@@ -194,14 +186,14 @@ def gather(
     return results.as_type(type, machine)
 
 
-_QUERIES: dict[str, Any] = {"access": "load", "axis": "width height depth", "type": "b32"}
+_query = Family(access="load", axis="width height depth", type="b32")
 
 
-@instruction("suq.axis.type d <- [a:u64]", **_QUERIES)
-@instruction("txq.axis.type d <- [a:u64]", Trait.TEXTURE, **_QUERIES)
-@instruction("txq.level.axis.type d <- [a:u64], lod:u32", Trait.TEXTURE, **_QUERIES)
+@_query("suq.axis.type d <- [a:u64]")
+@_query("txq.axis.type d <- [a:u64]", Trait.TEXTURE)
+@_query("txq.level.axis.type d <- [a:u64], lod:u32", Trait.TEXTURE)
 def query_size(warp: WarpContext, a: Lanes, lod: Lanes | None, axis: str) -> Lanes:
-    index, level = _QUERIES["axis"].split().index(axis), constant(0, U32) if lod is None else lod
+    index, level = ("width", "height", "depth").index(axis), constant(0, U32) if lod is None else lod
     result = Variable(constant(0, U32).spread())
     for image in each_image(warp, a, TEXTURE_TAG, SURFACE_TAG):
         descriptor = image.descriptor

@@ -1,15 +1,13 @@
 """The surface instructions. Those with `.b` count x in bytes and move raw bits; with `.p` they count texels."""
 
-from typing import Any
-
 from warploom.errors import FaultKind
-from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import Variable, counted, when
 from warploom.isa.lanes.functions import ballot, clamp, intrinsic, is_nan, maximum, minimum, trailing_zeros
 from warploom.isa.lanes.memory import View, load, stack_bytes, store
 from warploom.isa.lanes.types import F16, F32, F64, PRED, S32, U8, U16, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
+from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.memory import element_count
 from warploom.isa.semantics.textures.coordinates import floor
 from warploom.isa.semantics.textures.geometry import AXES, LAST_LAYER, split_coordinates
@@ -43,15 +41,11 @@ def _locate(warp: WarpContext, image: Image, geometry: str, c: list[Lanes], boun
     return Address(warp, "global", level.row(*place[1:]) + (place[0] * step).to(U64) + descriptor.start, inside)
 
 
-_SURFACE: dict[str, Any] = {"geometry": "1d 2d 3d a1d a2d", "boundary": "trap clamp zero"}
-_MOVED: dict[str, Any] = {"vector": "v2 v4", "type": "b8 b16 b32 b64", **_SURFACE}
+_surface = Family(geometry="1d 2d 3d a1d a2d", boundary="trap clamp zero", vector="v2 v4", type="b8 b16 b32 b64")
 
 
-@instruction(
-    "suld.b.geometry.cache?.vector?.type.boundary d:type[] <- [a:u64], c:s32[]",
-    access="load",
-    cache="ca cg cs cv",
-    **_MOVED,
+@_surface(
+    "suld.b.geometry.cache?.vector?.type.boundary d:type[] <- [a:u64], c:s32[]", access="load", cache="ca cg cs cv"
 )
 def load_bytes(
     warp: WarpContext, a: Lanes, c: list[Lanes], geometry: str, boundary: str, type: Type, vector: str | None
@@ -67,7 +61,7 @@ def load_bytes(
 _STORE = "geometry.cache?.vector?.type.boundary <- [a:u64], c:s32[], values:type[]"
 
 
-@instruction(f"sust.b.{_STORE}", access="store", cache="wb cg cs wt", **_MOVED)
+@_surface(f"sust.b.{_STORE}", access="store", cache="wb cg cs wt")
 def store_bytes(
     warp: WarpContext, a: Lanes, c: list[Lanes], values: list[Lanes], geometry: str, boundary: str, type: Type
 ) -> None:
@@ -88,7 +82,7 @@ def _encoded(channel: View, value: Lanes) -> Lanes:
     return where((channel.encoding == Encoding.FLOAT) & (channel.bits == 16), half, encoded)
 
 
-@instruction(f"sust.p.{_STORE}", access="store", cache="wb cg cs wt", vector="v2 v4", type="b32", **_SURFACE)
+@_surface(f"sust.p.{_STORE}", access="store", cache="wb cg cs wt", type="b32")
 def store_texel(warp: WarpContext, a: Lanes, c: list[Lanes], values: list[Lanes], geometry: str, boundary: str) -> None:
     """Channels that are not given become zero."""
     rows = stack_bytes(4 * ROW_BYTES)
@@ -109,11 +103,10 @@ _REDUCTIONS = {
     "add": Lanes.__add__, "min": minimum, "max": maximum, "and": Lanes.__and__, "or": Lanes.__or__,
 }  # fmt: skip
 _REDUCE = "operation.geometry.type.boundary <- [a:u64], c:s32[], value"
-_REDUCED: dict[str, Any] = {"access": "atomic", "operation": " ".join(_REDUCTIONS), **_SURFACE}
 
 
-@instruction(f"sured.b.{_REDUCE}", type="u32 s32 b32 u64 s64", **_REDUCED)
-@instruction(f"sured.p.{_REDUCE}", type="b32 b64", **_REDUCED)
+@_surface(f"sured.b.{_REDUCE}", type="u32 s32 b32 u64 s64", access="atomic", operation=" ".join(_REDUCTIONS))
+@_surface(f"sured.p.{_REDUCE}", type="b32 b64", access="atomic", operation=" ".join(_REDUCTIONS))
 def reduce_into(
     warp: WarpContext,
     a: Lanes,
