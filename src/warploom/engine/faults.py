@@ -2,7 +2,7 @@
 
 from warploom.compiler.operations import Operation, location
 from warploom.engine.launch import Launch
-from warploom.engine.threads import Thread
+from warploom.engine.threads import LINEINFO_HINT, Thread
 from warploom.engine.warps.stepping import pc_of
 from warploom.errors import FaultKind, KernelFault, UnsupportedError
 from warploom.isa.program.printer import format_instruction
@@ -77,9 +77,8 @@ def _calling_pc(launch: Launch, thread: Thread) -> int:
     else:
         function = kernel.operations[warp.pc].function
         (incoming,) = kernel.operations[kernel.code.code_targets[function][0]].writes
-        back = int.from_bytes(
-            thread.read(LOCAL_WINDOW + thread.register(kernel.registers.place(incoming)), 8), "little"
-        )
+        frame = LOCAL_WINDOW + thread.register(kernel.registers.place(incoming))
+        back = int.from_bytes(thread.read(frame, 8), "little")
     return pc - 1 if (pc := pc_of(warp.grid, back)) > 0 else warp.pc
 
 
@@ -99,7 +98,7 @@ def fault_of(launch: Launch, warp: Warp) -> BaseException:
     operation = launch.kernel.operations[pc]
     instruction = operation.instruction
     where = location(launch.kernel.storage.module, operation.function, instruction)
-    text = f"{cause}\n  {where}, block ({thread.block_index}), thread ({thread.thread_index})"
+    text = f"{cause}\n  {where}, {thread.position}"
     if instruction.source is None:
-        text += f"\n  {format_instruction(instruction).strip()}\n  (build with -lineinfo to see the source line)"
+        text += f"\n  {format_instruction(instruction).strip()}\n  {LINEINFO_HINT}"
     return WarpFault(cause, text, warp, pc)

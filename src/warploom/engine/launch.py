@@ -61,7 +61,7 @@ def _thread_indices(block: Dim3) -> Array[int]:
 class _Setup(NamedTuple):
     """What a kernel's launches of one shape share. Making it takes longer than a small kernel runs."""
 
-    gpu: Gpu
+    gpu: Gpu  # kept alive, since its id is in the key
     handlers: Handlers
     grid: Grid
     grid_bytes: memoryview
@@ -151,30 +151,16 @@ class Launch:
             sizes[0], sizes[1], sizes[2] = values
         self._lay_out_block(grid, gpu)
         constants = self._fill_banks(grid, bank)
-        ops = Array.new(u8, len(handlers.ops))
-        grid.ops = address_of(ops)
-        memory = kernel.storage.memory
-        patches = [
-            (targets, sources, np.frombuffer(memory.view(address, BANK_BYTES), np.uint8))
-            for (function, number), (targets, sources) in kernel.encoding.patches.items()
-            # A bank that the module does not fill reads as zero.
-            if (
-                address := self._banks_of(function).get(number)
-                or (0 <= number < CONSTANT_BANKS and grid.banks[number].start)
-            )
-        ]
-        grid_bytes = memoryview((ctypes.c_char * size_of(Grid)).from_address(address_of(grid))).cast("B")
-        bank_view = memory.view(bank, BANK_BYTES)
+        ops = Array.new(u8, len(handlers.ops)).numpy(len(handlers.ops))
+        grid.ops = ops.ctypes.data
+        memory, patches = kernel.storage.memory, []
+        for (function, number), (targets, sources) in kernel.encoding.patches.items():
+            of_grid = grid.banks[number].start if 0 <= number < CONSTANT_BANKS else 0
+            if address := self._banks_of(function).get(number) or of_grid:  # any other bank reads as zero
+                patches.append((targets, sources, np.frombuffer(memory.view(address, BANK_BYTES), np.uint8)))
+        record = memoryview((ctypes.c_char * size_of(Grid)).from_address(address_of(grid))).cast("B")
         return _Setup(
-            gpu,
-            handlers,
-            grid,
-            grid_bytes,
-            bytes(grid_bytes),
-            bank_view,
-            constants,
-            ops.numpy(len(handlers.ops)),
-            patches,
+            gpu, handlers, grid, record, bytes(record), memory.view(bank, BANK_BYTES), constants, ops, patches
         )
 
     def _lay_out_block(self, grid: Grid, gpu: Gpu) -> None:
@@ -182,7 +168,7 @@ class Launch:
         shared = gpu.sm.reserved_shared_bytes + kernel.shared_bytes + self.dynamic_shared_bytes
         local = kernel.local_bytes
         if kernel.isa == "sass":
-            local += self.services.stack_bytes  # its calls cannot all be found
+            local += self.services.stack_bytes  # machine code's stack depth is not known
         elif kernel.code.unbounded_stack:
             local += self.services.stack_bytes * _PTX_STACK_FACTOR
         grid.shared_bytes = shared = round_up(shared, ROW_BYTES)
@@ -197,7 +183,7 @@ class Launch:
         return self.kernel.storage.scope.banks | self.kernel.code.banks[function]
 
     def _fill_banks(self, grid: Grid, bank: int) -> bytes:
-        """Returns what the parameters follow in their bank."""
+        """Returns the bytes that come before the parameters in their bank."""
         kernel = self.kernel
         banks = {**self._banks_of(kernel.name), PARAMETER_BANK: bank}
         for number, address in banks.items():

@@ -10,6 +10,8 @@ from warploom.isa.state.watching import Notice, Touch
 from warploom.memory.arena import DeviceMemory
 from warploom.native.intrinsics import address_of, call
 
+LINEINFO_HINT = "(if this code is yours, build it with -lineinfo to see the source line)"
+
 
 class Thread(NamedTuple):
     memory: DeviceMemory
@@ -23,6 +25,10 @@ class Thread(NamedTuple):
     @property
     def thread_index(self) -> str:
         return ",".join(str(self.warp.thread_index[axis * WARP_SIZE + self.lane]) for axis in range(3))
+
+    @property
+    def position(self) -> str:
+        return f"block ({self.block_index}), thread ({self.thread_index})"
 
     def register(self, place: int, rows: int = 1) -> int:
         """The bits of the data register at `place`, in bytes from the warp."""

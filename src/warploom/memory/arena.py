@@ -50,7 +50,6 @@ class _Run:
 class DeviceMemory:
     def __init__(self, devices: int = 1) -> None:
         self.pages = process_pages()
-        self.mapped_bytes = 0
         self.variable_homes: dict[str, int] = {}  # for a replay, the addresses that global variables must keep
         self._table = PageTable()  # all that is mapped; with one device, all that its kernels reach
         self.device_tables = [PageTable() for _ in range(devices)] if devices > 1 else []  # the part that each reaches
@@ -60,7 +59,7 @@ class DeviceMemory:
         self._starts: list[int] = []  # of the runs, in order
         self._has_twins = False
         self._lock = threading.Lock()
-        weakref.finalize(self, _release_runs, self.pages, self._runs).atexit = False
+        weakref.finalize(self, _release, self.pages, self._runs.values()).atexit = False
 
     def allocate(self, size: int, alignment: int = GRANULE_BYTES, reach: Reach | None = None) -> int:
         """Zeroed memory that the host does not see."""
@@ -111,12 +110,8 @@ class DeviceMemory:
         with self._lock:
             for run in runs:
                 self.pages.take_at(run.start, run.size)
-                self._runs[run.start] = run
-                self._map_run(run.start, run.size)
-                self._show(run)
-                self.mapped_bytes += run.size
+                self._add(run)
             self._sizes.update(allocations)
-            self._starts = sorted(self._runs)
 
     def allocations(self) -> list[Allocation]:
         with self._lock:
@@ -125,7 +120,7 @@ class DeviceMemory:
     def free(self, address: int) -> None:
         with self._lock:
             size = self._sizes.pop(address)
-            run = self._runs[self.extent(address)[0]]
+            run = self._run_of(address)
             del run.addresses[bisect_right(run.addresses, address) - 1]
             run.free.give_back(address, self.footprint(size))
             run.freed_end = max(run.freed_end, address + self.footprint(size))
@@ -140,13 +135,12 @@ class DeviceMemory:
             self.set_accessible(run.start, run.size, False)
             for table in self.device_tables:
                 table.set_accessible(run.start, run.size, False)
-            self.mapped_bytes -= run.size
-            _release(self.pages, run)
+            _release(self.pages, [run])
 
     def move_to_shared(self, address: int) -> None:
         """Backs an allocation's pages with shared ones. Nothing may write to them meanwhile."""
         with self._lock:
-            run = self._runs[self.extent(address)[0]]
+            run = self._run_of(address)
             if run.twin:
                 return
             twin, zeros = self.pages.take(run.size, PAGE_BYTES, Zone.SHARED), bytes(PAGE_BYTES)
@@ -158,7 +152,7 @@ class DeviceMemory:
 
     def shared_twin(self, address: int) -> int:
         """The shared address of the same byte, else 0."""
-        run = self._runs[self.extent(address)[0]]
+        run = self._run_of(address)
         return run.twin and run.twin + address - run.start
 
     def extent(self, address: int) -> tuple[int, int]:
@@ -185,6 +179,9 @@ class DeviceMemory:
 
     def describe(self, address: int) -> str:
         """Where an address lies, for a message."""
+        start, end = self.extent(address)
+        if start and start not in self._runs:  # the program mapped it itself, as with cuMemMap
+            return f"{count_of(address - start, 'byte')} into a {end - start:,}-byte mapping"
         below, above = self._neighbours(address)
         past = address - below.address - below.size if below else NEARBY_BYTES
         before = above.address - address if above else NEARBY_BYTES
@@ -213,7 +210,7 @@ class DeviceMemory:
             reach.devices = frozenset(devices)
             for run in self._runs.values():
                 if run.reach is reach:
-                    self._show(run)
+                    self._update_tables(run)
 
     @staticmethod
     def is_shared(address: int) -> bool:
@@ -224,13 +221,20 @@ class DeviceMemory:
         """Whether another process may be able to see any of it."""
         return self._has_twins or any(map(self.is_shared, self._starts[-1:]))
 
+    @property
+    def mapped_bytes(self) -> int:
+        return sum(run.size for run in self._runs.values())
+
     def footprint(self, size: int) -> int:
         return round_up(max(size, 1), GRANULE_BYTES)
+
+    def _run_of(self, address: int) -> _Run:
+        return self._runs[self.extent(address)[0]]
 
     def _map_run(self, start: int, size: int) -> None:
         self._table.set_accessible(start, size, True)
 
-    def _show(self, run: _Run) -> None:
+    def _update_tables(self, run: _Run) -> None:
         for device, table in enumerate(self.device_tables or ([self._table] if run.reach else [])):
             table.set_accessible(run.start, run.size, not run.reach or device in run.reach.devices)
 
@@ -251,7 +255,7 @@ class DeviceMemory:
 
     def _zeroed(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
         address = self._allocate(size, alignment, zone, reach)
-        freed_bytes = min(self.footprint(size), self._runs[self.extent(address)[0]].freed_end - address)
+        freed_bytes = min(self.footprint(size), self._run_of(address).freed_end - address)
         # Reading a page that was never written leaves it out of memory.
         if freed_bytes > 0 and ctypes.string_at(address, freed_bytes) != bytes(freed_bytes):
             ctypes.memset(address, 0, freed_bytes)
@@ -274,22 +278,21 @@ class DeviceMemory:
             del with_room[run.start]  # until something in it is freed; this keeps the search short
         size = round_up(footprint, PAGE_BYTES)
         start = self.pages.take(size, alignment, zone)
-        run = self._runs[start] = _Run(start, size, FreeRanges(start + footprint, size - footprint), reach)
+        run = _Run(start, size, FreeRanges(start + footprint, size - footprint), reach)
         if footprint <= SMALL_BYTES:
             with_room[start] = run
-        insort(self._starts, start)
-        self._map_run(start, size)
-        self._show(run)
-        self.mapped_bytes += size
+        self._add(run)
         return run, start
 
+    def _add(self, run: _Run) -> None:
+        self._runs[run.start] = run
+        insort(self._starts, run.start)
+        self._map_run(run.start, run.size)
+        self._update_tables(run)
 
-def _release(pages: Pages, run: _Run) -> None:
-    pages.release(run.start, run.size)
-    if run.twin:
-        pages.release(run.twin, run.size)
 
-
-def _release_runs(pages: Pages, runs: dict[int, _Run]) -> None:
-    for run in runs.values():
-        _release(pages, run)
+def _release(pages: Pages, runs: Iterable[_Run]) -> None:
+    for run in runs:
+        pages.release(run.start, run.size)
+        if run.twin:
+            pages.release(run.twin, run.size)

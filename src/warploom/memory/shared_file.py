@@ -25,7 +25,7 @@ _libc.mremap.argtypes = [ctypes.c_size_t] * 5
 
 
 class SharedFile:
-    """In that of the shared zones, offset 0 is SHARED_BASE."""
+    """In the file behind the shared zones, offset 0 is the address SHARED_BASE."""
 
     def __init__(self, size: int = SHARED_BYTES) -> None:
         self.descriptor = memory_file(_NAME)
@@ -39,9 +39,8 @@ class SharedFile:
     def view(self, size: int) -> memoryview:
         """Maps its first bytes, wherever there is room."""
         if self.segment is not None:
-            return memoryview((ctypes.c_char * size).from_address(_checked(_libc.shmat(self.segment, None, 0)))).cast(
-                "B"
-            )
+            address = _checked(_libc.shmat(self.segment, None, 0))
+            return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
         self.extend_to(size)
         return memoryview(mmap.mmap(self.descriptor, size))
 
@@ -52,7 +51,7 @@ class SharedFile:
 
 
 def is_shared_file(path: str) -> bool:
-    """Whether a mapping that /proc lists under this path may be of one."""
+    """Whether a mapping that /proc lists under this path may be of a `SharedFile`."""
     return path.startswith(f"/memfd:{_NAME} ") or (path.startswith("/SYSV00000000 ") and is_limited(FILE_SIZE))
 
 

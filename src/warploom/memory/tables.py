@@ -6,6 +6,7 @@ from array import array
 from dataclasses import dataclass
 
 from warploom.memory.layout import ARENA_BASE, PAGE_BITS, PAGE_COUNT
+from warploom.native.functions import native
 from warploom.native.records import LAZY_MAPPING
 
 
@@ -14,6 +15,13 @@ class Reach:
     """The devices whose kernels may use some memory. `DeviceMemory.set_reach` changes them."""
 
     devices: frozenset[int]
+
+
+@native
+def run_bounds(run: int) -> tuple[int, int]:
+    """The start and end of the run that an entry of a `PageTable` describes."""
+    start = (run & 0xFFFF_FFFF) << PAGE_BITS
+    return start, start + (run >> 32 << PAGE_BITS)
 
 
 class PageTable:
@@ -29,9 +37,7 @@ class PageTable:
 
     def extent(self, address: int, writable: bool = False) -> tuple[int, int]:
         """The start and end of the run that holds an address, else (0, 0)."""
-        run = self._runs[(address - ARENA_BASE >> PAGE_BITS) % PAGE_COUNT * 2 + writable]
-        start = (run & 0xFFFF_FFFF) << PAGE_BITS
-        end = start + (run >> 32 << PAGE_BITS)
+        start, end = run_bounds(self._runs[(address - ARENA_BASE >> PAGE_BITS) % PAGE_COUNT * 2 + writable])
         return (start, end) if start <= address < end else (0, 0)
 
     def set_accessible(self, start: int, size: int, accessible: bool) -> None:

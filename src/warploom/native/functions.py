@@ -84,7 +84,7 @@ class Callback:
     """A Python function that native code can `call`. Native code cannot unwind, so what it raises is kept for later."""
 
     def __init__(self, function: Callable[..., int], arity: int, on_failure: int) -> None:
-        failures: list[BaseException] = []
+        self._failures = failures = list[BaseException]()
 
         def guarded(*arguments: int) -> int:
             try:
@@ -93,7 +93,6 @@ class Callback:
                 failures.append(failure)
                 return on_failure
 
-        self._failures = failures
         self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(guarded)
         self.address = ctypes.c_int64.from_buffer(self._function).value
 

@@ -54,7 +54,7 @@ def _few_passes() -> llvm.ModulePassManager:
 
 
 def object_code(module: llvm.ModuleRef, chained: bool = False, hurried: bool = False) -> bytes:
-    """A `hurried` one gets only the passes that matter to short, straight code."""
+    """A `hurried` module gets only the passes that matter to short, straight code."""
     machine = _machine(chained)
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)

@@ -14,9 +14,10 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Field(NamedTuple):
     shape: Shape
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     fields: dict[str, Field]
     size: int
     alignment: int
@@ -103,16 +104,8 @@ def size_and_alignment(shape: Shape) -> tuple[int, int]:
     return 8, 8
 
 
-def layout(record: type[Record]) -> Layout:
-    if record not in _layouts:
-        _layouts[record] = _lay_out(record)
-    return _layouts[record]
-
-
-_layouts: dict[type[Record], Layout] = {}
-
-
-def _lay_out(record: type[Record]) -> Layout:
+def _lay_out(record: type[Record]) -> RecordLayout:
+    """It also gives the class a property for each field."""
     fields, end, widest = {}, 0, record.ALIGNMENT
     for name, annotation in get_type_hints(record, include_extras=True).items():
         shape = shape_of(annotation)
@@ -120,7 +113,10 @@ def _lay_out(record: type[Record]) -> Layout:
         fields[name] = field = Field(round_up(end, alignment), shape)
         end, widest = field.offset + size, max(widest, alignment)
         setattr(record, name, _accessor(field))
-    return Layout(fields, round_up(end, widest), widest)
+    return RecordLayout(fields, round_up(end, widest), widest)
+
+
+layout = cast(Callable[["type[Record]"], RecordLayout], cache(_lay_out))  # mypy doubts that a class is hashable
 
 
 def size_of(record: type[Record]) -> int:

@@ -1,10 +1,9 @@
 """Spreads a launch's blocks over host threads."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from weakref import WeakKeyDictionary
 
 from warploom.compiler.analysis.polling import Polling, polling_of
@@ -14,7 +13,7 @@ from warploom.engine.functional.hot_code import ENDLESS, HotCode
 from warploom.engine.functional.worker import (
     SPINNING_TURN_INSTRUCTIONS,
     TURN_INSTRUCTIONS,
-    Launched,
+    SharedWork,
     Worker,
     has_room,
     storage_of,
@@ -65,7 +64,7 @@ class FunctionalLaunch(RunningLaunch):
         return clusters, any(map(_can_start_more, self.workers))
 
     def outlook(self) -> float:
-        """The instructions that it has yet to run, if its blocks are alike, over all that its kernel has run."""
+        """Its remaining instructions, if its blocks are alike, as a multiple of all that its kernel has run so far."""
         done, progress = self.instructions(), self.progress()
         before = self.hot_code.instructions_before if self.hot_code else 0
         return done * (1 / progress - 1) / (before + done) if done and progress else 0
@@ -81,8 +80,7 @@ class FunctionalSimulator(Simulator):
         self._hot_code: WeakKeyDictionary[LinkedKernel, HotCode] = WeakKeyDictionary()
         self._polling: WeakKeyDictionary[LinkedKernel, Polling] = WeakKeyDictionary()
         self._clock = 0  # what kernels read, which each host thread advances as if its warps ran one after another
-        self._warm: Callable[[int], int] = _never_warm
-        self._on_warm = Callback(lambda pc: self._warm(pc), arity=1, on_failure=ENDLESS)
+        self._on_warm = Callback(self._warm, arity=1, on_failure=ENDLESS)
         self._launch: FunctionalLaunch | None = None
         self._scope = ExitStack()  # of `_running`
         self._start = self._skipped = 0
@@ -96,10 +94,8 @@ class FunctionalSimulator(Simulator):
     def start(self, launch: Launch, cycle: int, priority: int = 0) -> FunctionalLaunch:
         self.prepare(launch.kernel)
         self.cycle, self._start, self._skipped, self._clock = cycle, cycle, 0, max(self._clock, cycle)
-        running = self._launch = self._scope.enter_context(self._running(launch))
-        if hot_code := running.hot_code:
-            self._warm = partial(hot_code.warm, launch.kernel, running.grid.ops, running.outlook)
-        return running
+        self._launch = self._scope.enter_context(self._running(launch))
+        return self._launch
 
     def advance(self, until: int = FOREVER) -> list[Outcome]:
         assert self._launch
@@ -131,9 +127,16 @@ class FunctionalSimulator(Simulator):
         with launch.running_on(self._gpu, timed=False) as grid:
             yield self._spread(launch, grid, self._hot_code[launch.kernel])
 
+    def _warm(self, pc: int) -> int:
+        if not (running := self._launch) or not running.hot_code:
+            return ENDLESS
+        return running.hot_code.warm(running.launch.kernel, running.grid.ops, running.outlook, pc)
+
     def _end(self, error: Exception | None) -> None:
-        self._launch, self._warm = None, _never_warm
-        self._scope.__exit__(type(error), error, error.__traceback__) if error else self._scope.close()
+        self._launch = None
+        if error:
+            self._scope.__exit__(type(error), error, error.__traceback__)
+        self._scope.close()
 
     def _advance(self, running: FunctionalLaunch, until: int) -> list[Outcome]:
         workers, grid, sm, before = running.workers, running.grid, self._gpu.sm, running.instructions()
@@ -181,7 +184,9 @@ class FunctionalSimulator(Simulator):
         per_sm = blocks_per_sm(self._gpu, grid.threads_per_block, launch.registers, shared_bytes)
         limit = min(max(self._gpu.sm.count * per_sm // cluster_blocks, 1), clusters)
         workspaces = self._workspaces[:threads][:clusters]
-        launched = Launched.new(grid=grid, cluster_count=clusters, resident_limit=limit, on_warm=self._on_warm.address)
+        launched = SharedWork.new(
+            grid=grid, cluster_count=clusters, resident_limit=limit, on_warm=self._on_warm.address
+        )
         if launch.kernel not in self._polling:
             self._polling[launch.kernel] = polling_of(launch.kernel.operations)
         polling = self._polling[launch.kernel]
@@ -203,10 +208,6 @@ class FunctionalSimulator(Simulator):
                 max(SHORT_INTERVAL, limit * cluster_blocks * grid.warps_per_block * INSTRUCTIONS_FOR_A_WARP)
             )
         return running
-
-
-def _never_warm(pc: int) -> int:
-    return ENDLESS
 
 
 def _can_start_more(worker: Worker) -> bool:

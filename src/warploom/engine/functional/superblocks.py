@@ -38,7 +38,7 @@ def _writes_every_lane(operation: Operation) -> bool:
 
 
 class SuperblockFormer:
-    """Sets of rows are as `FusedOp` has them."""
+    """A set of register rows is an int with a bit for each."""
 
     def __init__(self, kernel: LinkedKernel, watching: Watching | None = None) -> None:
         self._watched, self._replaced = watching[1:] if watching else ((), ())
@@ -80,7 +80,7 @@ class SuperblockFormer:
             steps.append(self._step(pc, wanted))
             written |= self._written[pc]
             wanted &= ~self._written[pc]
-            if may_leave(self._operations[pc].form) or self._may_be_put_off(pc):
+            if may_leave(self._operations[pc].form) or self._may_be_postponed(pc):
                 wanted |= self._live[pc]
         if operation.branch_target != first:
             return Superblock(steps[::-1], 0, 0)
@@ -88,7 +88,7 @@ class SuperblockFormer:
         repeats = self._counted_before[last + 1] - self._counted_before[first]
         return Superblock(steps[::-1], repeats, carried if carried.bit_count() <= _MOST_CARRIED_ROWS else 0)
 
-    def _may_be_put_off(self, pc: int) -> bool:
+    def _may_be_postponed(self, pc: int) -> bool:
         access = self._operations[pc].access
         return pc in self._watched and access is not None and access.kind == "load"
 

@@ -4,8 +4,6 @@ It runs one cluster at a time to the end, which keeps its state in the host's ca
 waiting for another does it take on more, up to as many as the GPU would hold, and go round them.
 """
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from warploom.engine.functional.superblocks import LONGEST_SUPERBLOCK
@@ -18,14 +16,14 @@ from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, atomic_add, atomic_read, call, count_bits, lowest_bit, yield_thread
 from warploom.native.records import Array, Record, Ref, i64
 
-TURN_INSTRUCTIONS = 16384
+TURN_INSTRUCTIONS = 16384  # a warp's time slice
 SPINNING_TURN_INSTRUCTIONS = 256
 PATIENCE_ROUNDS = 2048  # rounds of turns before a cluster is suspected of waiting
 POLL_ROUNDS = 64  # what a round counts for when a warp in it polled, or used up its turn
 LARGEST_CLAIM = 256
 
 
-class Launched(Record):
+class SharedWork(Record):
     """What the workers share."""
 
     grid: Ref[Grid]
@@ -35,14 +33,14 @@ class Launched(Record):
     on_warm: i64  # a host function that takes a pc whose budget is spent, and gives its next
     turn_length: i64
     is_gated: i64  # whether clusters start only as the GPU would have room, so that those that wait hang as they would
-    finished: Annotated[Array[i64], 8]  # counted only then
+    finished: Annotated[Array[i64], 8]  # clusters that have ended, counted only if `is_gated`
     stopping: Annotated[Array[i64], 8]
     next_cluster: Annotated[Array[i64], 8]  # on a cache line of its own
 
 
 class Worker(Record):
     ALIGNMENT = 64
-    launched: Ref[Launched]
+    launched: Ref[SharedWork]
     storage: i64
     places: Array[i64]  # numbers of the places in storage; those of the resident clusters come first
     places_used: i64
@@ -76,15 +74,17 @@ def _take_turn(worker: Worker, warp: Warp, length: int) -> Outcome:
             budgets[first] = call(worker.launched.on_warm, first)
         warp.clock = start_clock + instructions * CYCLES_PER_INSTRUCTION
         last = run_until(warp, first + length)
-        executed = counted_before[last + 1] - counted_before[first] - (warp.event in (Event.MEET, Event.RETRY))
+        executed = counted_before[last + 1] - counted_before[first]
+        if warp.event in (Event.MEET, Event.RETRY):  # the last instruction has not run yet
+            executed -= 1
         budgets[first] -= min(executed, LONGEST_SUPERBLOCK)
         executed += warp.repeated
         warp.repeated = 0
         instructions += executed
         thread_instructions += executed * lanes
-        stands_back = warp.event == Event.BARRIER_SYNC and warp.index == 0
+        must_go_last = warp.event == Event.BARRIER_SYNC and warp.index == 0  # see `_run_round`
         result = advance(warp, last)
-        if result != Outcome.RUNNING or stands_back:
+        if result != Outcome.RUNNING or must_go_last:
             outcome = result
             break
     worker.warp_instructions += instructions
@@ -152,7 +152,7 @@ def storage_of(worker: Worker, grid: Grid, position: int) -> int:
 
 
 @native
-def has_room(launched: Launched, cluster: int) -> bool:
+def has_room(launched: SharedWork, cluster: int) -> bool:
     return not launched.is_gated or cluster < atomic_read(launched.finished, 0) + launched.resident_limit
 
 

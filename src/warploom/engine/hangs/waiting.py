@@ -6,7 +6,7 @@ from typing import NamedTuple
 from warploom.compiler.operations import location
 from warploom.engine.hangs.spinning import Spin
 from warploom.engine.launch import Launch
-from warploom.engine.threads import Thread
+from warploom.engine.threads import LINEINFO_HINT, Thread
 from warploom.engine.warps.blocks import warp_of
 from warploom.engine.warps.warp_sync import sync_pc, waits_for_lanes
 from warploom.isa.program.printer import format_instruction
@@ -30,7 +30,8 @@ def _at_barrier(warp: Warp) -> _Waiters:
     barrier = block.barriers[number]
     arrived, expected = barrier.arrived_warps, barrier.expected_warps or count_bits(block.live)
     detail = f", which has {arrived * WARP_SIZE} of the {expected * WARP_SIZE} threads that it needs"
-    return _Waiters(warp.pc - (warp.event != Event.FAULT), warp.active, f"waiting at barrier {number}", detail)
+    pc = warp.pc if warp.event == Event.FAULT else warp.pc - 1  # only the warp that is blamed has been stepped back
+    return _Waiters(pc, warp.active, f"waiting at barrier {number}", detail)
 
 
 def _waiters(launch: Launch, warp: Warp, spin: Spin | None) -> Iterator[_Waiters]:
@@ -78,13 +79,11 @@ def who_waits_where(launch: Launch, grid: Grid, blocks: Iterable[Block], spins: 
         operation, (thread, detail) = launch.kernel.operations[pc], firsts[pc, doing]
         where = location(launch.kernel.storage.module, operation.function, operation.instruction)
         lines.append(f"  {count:,} thread{'s are' if count > 1 else ' is'} {doing}{detail}")
-        lines.append(
-            f"    {where}, {'first ' * (count > 1)}block ({thread.block_index}), thread ({thread.thread_index})"
-        )
+        lines.append(f"    {where}, {'first ' if count > 1 else ''}{thread.position}")
         if operation.instruction.source is None:
             lines.append(f"    {format_instruction(operation.instruction).strip()}")
     if len(counts) > MOST_PLACES:
         lines.append(f"  and others are at {len(counts) - MOST_PLACES} more places")
     if any(launch.kernel.operations[pc].instruction.source is None for pc, _ in counts):
-        lines.append("  (build with -lineinfo to see the source lines)")
+        lines.append(f"  {LINEINFO_HINT}")
     return "\n".join(lines)

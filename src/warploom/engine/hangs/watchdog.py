@@ -1,7 +1,7 @@
 """Notices that a launch is waiting for memory to change, can never finish, or has run more instructions than it may.
 
-A simulator pauses a launch for a review ever more rarely. A hang is declared only on proof, so slowness is never taken
-for one.
+A simulator pauses a launch for a review, at doubling intervals. A hang is declared only on proof, so slowness is never
+taken for one.
 """
 
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Branches, loops, variables and calls in emitted code. A condition here is one value for the whole warp."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps

@@ -1,7 +1,5 @@
 """The function being emitted, and how it becomes native code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,7 +9,7 @@ from llvmlite import ir
 from warploom.native.activity import busy
 from warploom.native.objects import Bundle, NativeObject, has_object, native_object, object_code, source_digest
 
-WORD = ir.IntType(64)
+WORD, I32 = ir.IntType(64), ir.IntType(32)
 _SOURCES = (  # all that the code of a handler depends on
     *("native/*.py", "memory/*.py", "compiler/codegen/*.py", "isa/*.py"),
     *("isa/state/*.py", "isa/lanes/*.py", "isa/warp/*.py", "isa/semantics/**/*.py", "isa/semantics/**/*.txt"),
@@ -42,6 +40,10 @@ def builder() -> ir.IRBuilder:
 def declare(name: str, result: ir.Type, arguments: list[ir.Type]) -> ir.Function:
     module = builder().module
     return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
+
+
+def call_named(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    return builder().call(declare(name, result, [each.type for each in arguments]), arguments)
 
 
 def is_cached(kind: str, key: str) -> bool:

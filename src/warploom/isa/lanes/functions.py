@@ -4,7 +4,7 @@ from functools import cache
 
 from llvmlite import ir
 
-from warploom.isa.lanes.function import builder, declare, emission
+from warploom.isa.lanes.function import builder, call_named, emission
 from warploom.isa.lanes.types import F32, PRED, U32, Type
 from warploom.isa.lanes.values import Lanes, Operand, constant, matched, shaped, suffix, where
 from warploom.isa.state.records import WARP_SIZE
@@ -18,12 +18,8 @@ def intrinsic(name: str, *operands: Operand, result: Type | None = None, flags: 
     values = matched(*operands)
     arguments = [*(each.value for each in values), *flags]
     type = result or values[0].type
-    function = declare(
-        f"llvm.{name}.{suffix(arguments[0].type)}",
-        shaped(type.llvm, values[0].width),
-        [each.type for each in arguments],
-    )
-    return Lanes(builder().call(function, arguments), type)
+    name = f"llvm.{name}.{suffix(arguments[0].type)}"
+    return Lanes(call_named(name, shaped(type.llvm, values[0].width), *arguments), type)
 
 
 def with_one_nan(value: Lanes, is_nan: Lanes, nan: int) -> Lanes:
@@ -106,10 +102,8 @@ def reduce(operation: str, value: Lanes) -> Lanes:
     """One value from all lanes. The operation is "add", "and", "or", "xor", "min" or "max"."""
     if operation in ("min", "max"):
         operation = ("s" if value.type.is_signed else "u") + operation
-    function = declare(
-        f"llvm.vector.reduce.{operation}.{suffix(value.value.type)}", value.type.llvm, [value.value.type]
-    )
-    return Lanes(builder().call(function, [value.value]), value.type)
+    name = f"llvm.vector.reduce.{operation}.{suffix(value.value.type)}"
+    return Lanes(call_named(name, value.type.llvm, value.value), value.type)
 
 
 def permute(words: Lanes, source_lanes: Lanes) -> Lanes:

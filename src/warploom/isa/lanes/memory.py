@@ -1,7 +1,5 @@
 """The host's memory, from emitted code. An address is a u64, and nothing here checks it."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from typing import Any
@@ -9,23 +7,16 @@ from typing import Any
 from llvmlite import ir
 
 from warploom.isa.lanes.control import Variable, loop_while
-from warploom.isa.lanes.function import WORD, builder, declare, emission
+from warploom.isa.lanes.function import I32, WORD, builder, call_named, emission
 from warploom.isa.lanes.types import PRED, TYPES, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, shaped, suffix, where
 from warploom.native.records import ArrayShape, Record, RecordShape, Scalar, Shape, in_place, layout, size_and_alignment
 
-_I32 = ir.IntType(32)
 _BYTES = ir.IntType(8).as_pointer()
 
 
 def _pointer(address: Lanes, to: ir.Type) -> ir.Value:
     return builder().inttoptr(address.value, shaped(to.as_pointer(), address.width))
-
-
-def _masked(name: str, result: ir.Type, data: ir.Type, pointer: ir.Value, *arguments: ir.Value) -> ir.Value:
-    pointers = f"v{pointer.type.count}p0" if isinstance(pointer.type, ir.VectorType) else "p0"
-    function = declare(f"llvm.masked.{name}.{suffix(data)}.{pointers}", result, [each.type for each in arguments])
-    return builder().call(function, arguments)
 
 
 def load(address: Lanes, type: Type, width: int = 0) -> Lanes:
@@ -39,7 +30,8 @@ def store(address: Lanes, value: Lanes, only: Lanes | None = None) -> None:
     if only is None:
         builder().store(value.value, pointer, align=1)
     else:
-        _masked("store", ir.VoidType(), value.value.type, pointer, value.value, pointer, _I32(1), only.value)
+        name = f"llvm.masked.store.{suffix(value.value.type)}.p0"
+        call_named(name, ir.VoidType(), value.value, pointer, I32(1), only.value)
 
 
 def blend_into(address: Lanes, value: Lanes, only: Lanes) -> None:
@@ -51,7 +43,8 @@ def gather(addresses: Lanes, type: Type, only: Lanes | None = None) -> Lanes:
     """Each lane reads its own address. Where `only` is false, it reads nothing and gets zero."""
     pointers, data = _pointer(addresses, type.llvm), shaped(type.llvm, addresses.width)
     mask = constant(1, PRED).spread(addresses.width) if only is None else only
-    return Lanes(_masked("gather", data, data, pointers, pointers, _I32(1), mask.value, data(None)), type)
+    name = f"llvm.masked.gather.{suffix(data)}.v{addresses.width}p0"
+    return Lanes(call_named(name, data, pointers, I32(1), mask.value, data(None)), type)
 
 
 def look_up(table: Lanes, indices: Lanes, type: Type) -> Lanes:

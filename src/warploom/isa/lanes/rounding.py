@@ -2,14 +2,13 @@
 
 from llvmlite import ir
 
-from warploom.isa.lanes.function import builder, declare
+from warploom.isa.lanes.function import I32, builder, call_named, declare
 from warploom.isa.lanes.functions import intrinsic
 from warploom.isa.lanes.types import F16, F32, Type
 from warploom.isa.lanes.values import Lanes, concatenate, matched, shaped, suffix, where
 from warploom.isa.state.records import WARP_SIZE
 from warploom.native import host
 
-_I32 = ir.IntType(32)
 _HOST_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
 _EMBEDDED_MODES = {"rm": 9, "rp": 10, "rz": 11}
 _EMBEDDED_OPERATIONS = {
@@ -24,10 +23,9 @@ def _embedded(operation: str, rounding: str, operands: list[Lanes]) -> Lanes:
     """AVX-512 names the rounding in the instruction, which is ten times as fast as changing the mode."""
     pieces = []
     for start in range(0, WARP_SIZE, 16):
-        arguments = [*(each.pick(range(start, start + 16)).value for each in operands), _I32(_EMBEDDED_MODES[rounding])]
+        arguments = [*(each.pick(range(start, start + 16)).value for each in operands), I32(_EMBEDDED_MODES[rounding])]
         name = f"llvm.x86.avx512.{_EMBEDDED_OPERATIONS[operation]}"
-        function = declare(name, shaped(F32.llvm, 16), [each.type for each in arguments])
-        pieces.append(Lanes(builder().call(function, arguments), F32))
+        pieces.append(Lanes(call_named(name, shaped(F32.llvm, 16), *arguments), F32))
     return concatenate(pieces)
 
 
@@ -41,10 +39,10 @@ def _in_host_mode(operation: str, rounding: str, arguments: list[ir.Type], resul
         emit = ir.IRBuilder(function.append_basic_block())
         notes = [ir.MetaDataString(emit.module, note) for note in ("round.dynamic", "fpexcept.strict")]
         constrained = declare(f"llvm.experimental.constrained.{name}", result, [*arguments, *(n.type for n in notes)])
-        set_mode = declare("llvm.set.rounding", ir.VoidType(), [_I32])
-        emit.call(set_mode, [_I32(_HOST_MODES[rounding])])
+        set_mode = declare("llvm.set.rounding", ir.VoidType(), [I32])
+        emit.call(set_mode, [I32(_HOST_MODES[rounding])])
         value = emit.call(constrained, [*function.args, *notes])
-        emit.call(set_mode, [_I32(_HOST_MODES["rn"])])
+        emit.call(set_mode, [I32(_HOST_MODES["rn"])])
         emit.ret(value)
     return function
 

@@ -79,8 +79,8 @@ _PAIRS = [Type(f"{each.name}x2", each.kind, 2 * each.bits, 2) for each in _SCALA
 TYPES = {each.name: each for each in (*_SCALARS, *_PAIRS)}
 
 PRED = TYPES["pred"]
-U8, U16, U32, U64, U128 = (TYPES[f"u{bits}"] for bits in (8, 16, 32, 64, 128))
-S8, S16, S32, S64 = (TYPES[f"s{bits}"] for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (TYPES[f"u{bits}"] for bits in (8, 16, 32, 64))
+S8, S32, S64 = (TYPES[f"s{bits}"] for bits in (8, 32, 64))
 F16, BF16, F32, F64 = (TYPES[name] for name in ("f16", "bf16", "f32", "f64"))
 
 # The choices of a `.type` modifier.

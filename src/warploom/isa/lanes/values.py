@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
 from llvmlite import ir
 
-from warploom.isa.lanes.function import builder
+from warploom.isa.lanes.function import I32, builder
 from warploom.isa.lanes.types import BF16, F16, F32, PRED, S32, TYPES, U32, Type
 from warploom.isa.state.records import WARP_SIZE
 
 Operand: TypeAlias = "Lanes | int | float"
-_I32 = ir.IntType(32)
+
+
+def _operator(integer: str, real: str = "", flipped: bool = False) -> Callable[[Lanes, Operand], Lanes]:
+    """A method that emits one LLVM instruction for integers and another for floats."""
+    return lambda self, other: self._arithmetic(other, integer, real, flipped)
+
+
+def _comparison(relation: str) -> Callable[[Lanes, Operand], Lanes]:
+    return lambda self, other: self._compare(other, relation)
 
 
 class Lanes:
@@ -41,18 +49,18 @@ class Lanes:
             return self
         if isinstance(self.value, ir.Constant):
             return Lanes(_copies(self.value, width), self.type)
-        single = builder().insert_element(ir.VectorType(self.type.llvm, 1)(None), self.value, _I32(0))
+        single = builder().insert_element(ir.VectorType(self.type.llvm, 1)(None), self.value, I32(0))
         return Lanes(builder().shuffle_vector(single, single, _order((0,) * width)), self.type)
 
     def lane(self, index: Lanes | int) -> Lanes:
         """The value in one lane."""
         if not self.width:
             return self
-        position = _I32(index) if isinstance(index, int) else (index.to(U32) % self.width).value
+        position = I32(index) if isinstance(index, int) else (index.to(U32) % self.width).value
         return Lanes(builder().extract_element(self.value, position), self.type)
 
     def with_lane(self, index: int, value: Lanes) -> Lanes:
-        return Lanes(builder().insert_element(self.value, value.value, _I32(index)), self.type)
+        return Lanes(builder().insert_element(self.value, value.value, I32(index)), self.type)
 
     def pick(self, indices: Sequence[int], other: Lanes | None = None) -> Lanes:
         """The lanes at `indices`, where those of `other` follow its own."""
@@ -111,34 +119,15 @@ class Lanes:
             raise TypeError(f"{a.type} has no operator {integer or real}")
         return Lanes(getattr(builder(), name)(*((b.value, a.value) if flipped else (a.value, b.value))), a.type)
 
-    def __add__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "add", "fadd")
-
-    def __sub__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "sub", "fsub")
-
-    def __rsub__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "sub", "fsub", flipped=True)
-
-    def __mul__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "mul", "fmul")
-
-    def __truediv__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "", "fdiv")
-
-    def __rtruediv__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "", "fdiv", flipped=True)
-
-    def __and__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "and_")
-
-    def __or__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "or_")
-
-    def __xor__(self, other: Operand) -> Lanes:
-        return self._arithmetic(other, "xor")
-
-    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+    __add__ = __radd__ = _operator("add", "fadd")
+    __sub__ = _operator("sub", "fsub")
+    __rsub__ = _operator("sub", "fsub", flipped=True)
+    __mul__ = __rmul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("", "fdiv")
+    __rtruediv__ = _operator("", "fdiv", flipped=True)
+    __and__ = __rand__ = _operator("and_")
+    __or__ = __ror__ = _operator("or_")
+    __xor__ = __rxor__ = _operator("xor")
 
     def _divide(self, other: Operand, operation: str) -> Lanes:
         a, b = matched(self, other)
@@ -206,22 +195,12 @@ class Lanes:
         """True where either is NaN, unlike the other comparisons."""
         return self._compare(other, "!=")
 
-    def __lt__(self, other: Operand) -> Lanes:
-        return self._compare(other, "<")
-
-    def __le__(self, other: Operand) -> Lanes:
-        return self._compare(other, "<=")
-
-    def __gt__(self, other: Operand) -> Lanes:
-        return self._compare(other, ">")
-
-    def __ge__(self, other: Operand) -> Lanes:
-        return self._compare(other, ">=")
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
 
 
 @cache
 def _order(indices: tuple[int, ...]) -> ir.Constant:
-    return ir.VectorType(_I32, len(indices))(list(indices))
+    return ir.VectorType(I32, len(indices))(list(indices))
 
 
 @cache

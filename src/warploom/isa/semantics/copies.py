@@ -143,7 +143,9 @@ def copy_in_bulk(
                 complete_bytes(signal, lane, length)
 
 
-_remote_write = Family(order="weak relaxed", space="shared::cluster", signal="mbarrier::complete_tx::bytes")
+_remote_write = Family(
+    order="weak relaxed", space="shared::cluster", signal="mbarrier::complete_tx::bytes", vector="v2 v4"
+)
 
 
 @_remote_write(
@@ -151,7 +153,6 @@ _remote_write = Family(order="weak relaxed", space="shared::cluster", signal="mb
     Trait.STORE,
     access="store",
     type=MOVABLE,
-    vector="v2 v4",
 )
 @_remote_write(
     "red.async.order?.cluster?.space?.signal.operation.type <- [a], b:type[], [barrier]",

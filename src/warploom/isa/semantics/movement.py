@@ -3,14 +3,13 @@
 from warploom.isa.definitions import instruction, space_named
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes
-from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW
+from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOWS
 from warploom.isa.traits import Trait
 from warploom.isa.warp.context import WarpContext
 from warploom.isa.warp.regions import bank_of, in_window, region_of
 
 MOVABLE = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f16 f16x2 f32 f64"
 SPACES = "global shared shared::cta shared::cluster local const param param::entry"
-_WINDOWS = {"global": 0, "shared": SHARED_WINDOW, "cluster": SHARED_WINDOW, "local": LOCAL_WINDOW}
 
 
 @instruction("mov.type d <- a", Trait.MOVE, Trait.PASSES_BITS, type=f"pred {MOVABLE}")
@@ -21,7 +20,7 @@ def move(a: Lanes | list[Lanes]) -> Lanes | list[Lanes]:
 
 def window_of(warp: WarpContext, space: str) -> Lanes | int:
     """The generic address of a space's address zero."""
-    return _WINDOWS[space] if space in _WINDOWS else bank_of(warp.state, space).start
+    return WINDOWS[space] if space in WINDOWS else bank_of(warp.state, space).start
 
 
 @instruction("cvta.to?.space.type d <- a", Trait.CONVERTS_ADDRESS, space=SPACES, type="u32 u64")
@@ -45,7 +44,7 @@ def is_in_space(warp: WarpContext, a: Lanes, space: str) -> Lanes:
             rank: Lanes = warp.block.rank
             return in_window(a, SHARED_WINDOW) & (a.to(U32) >> RANK_SHIFT == rank)
         case "cluster" | "local":
-            return in_window(a, _WINDOWS[name])
+            return in_window(a, WINDOWS[name])
     bank = region_of(warp.state, name, a)
     return a - bank.host < bank.size
 

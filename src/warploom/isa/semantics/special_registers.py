@@ -1,14 +1,17 @@
 """The read-only registers that tell a thread where and when it is."""
 
+from collections.abc import Callable
+
 from warploom.isa.definitions import special_register
 from warploom.isa.lanes.functions import lane_numbers, minimum
-from warploom.isa.lanes.memory import load
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes, constant, split
-from warploom.isa.state.addresses import RESERVED_SHARED_END
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE
+from warploom.isa.state.addresses import RESERVED_SHARED_END, SHARED_WINDOW, WINDOW_BITS
 from warploom.isa.traits import Trait
 from warploom.isa.warp.context import WarpContext
+
+_ALLOCATION_BYTES = 128  # the unit in which an SM hands out shared memory
 
 
 def _axes(*names: str) -> list[str]:
@@ -17,7 +20,7 @@ def _axes(*names: str) -> list[str]:
 
 @special_register(*_axes("tid"))
 def thread_index(warp: WarpContext, name: str) -> Lanes:
-    return load(warp.state.thread_index.address + "xyz".index(name[-1]) * ROW_BYTES, U32, WARP_SIZE)
+    return Rows(warp.state.thread_index.address, U32)["xyz".index(name[-1])]
 
 
 @special_register(*_axes("ntid", "ctaid", "nctaid", "clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid"))
@@ -36,11 +39,6 @@ def launch_shape(warp: WarpContext, name: str) -> Lanes:
     return values[name[:-2]]
 
 
-@special_register("%laneid")
-def lane_index(warp: WarpContext, name: str) -> Lanes:
-    return lane_numbers()
-
-
 @special_register(*(f"%lanemask_{relation}" for relation in ("eq", "lt", "le", "gt", "ge")))
 def lane_mask(warp: WarpContext, name: str) -> Lanes:
     own = 1 << lane_numbers()
@@ -48,40 +46,38 @@ def lane_mask(warp: WarpContext, name: str) -> Lanes:
     return {"eq": own, "lt": below, "le": below | own, "gt": ~(below | own), "ge": ~below}[name[-2:]]
 
 
-_FIELDS = {
-    "%warpid": ("state", "slot"),
-    "%smid": ("block", "sm"),
-    "%cluster_ctarank": ("block", "rank"),
-    "%nwarpid": ("grid", "warps_per_sm"),
-    "%nsmid": ("grid", "sm_count"),
-    "%gridid": ("grid", "serial"),
-    "%cluster_nctarank": ("grid", "blocks_per_cluster"),
-    "%is_explicit_cluster": ("grid", "explicit_cluster"),
-    "%dynamic_smem_size": ("grid", "dynamic_shared_bytes"),
-    "%aggr_smem_size": ("grid", "shared_bytes"),
-    "%reserved_smem_offset_cap": ("grid", "reserved_shared_bytes"),
-    "%local_size": ("grid", "local_bytes"),  # PTXPlus only
+_SIMPLE: dict[str, Callable[[WarpContext], Lanes]] = {
+    "%laneid": lambda warp: lane_numbers(),
+    "%warpid": lambda warp: warp.state.slot,
+    "%smid": lambda warp: warp.block.sm,
+    "%cluster_ctarank": lambda warp: warp.block.rank,
+    "%nwarpid": lambda warp: warp.grid.warps_per_sm,
+    "%nsmid": lambda warp: warp.grid.sm_count,
+    "%gridid": lambda warp: warp.grid.serial,
+    "%cluster_nctarank": lambda warp: warp.grid.blocks_per_cluster,
+    "%is_explicit_cluster": lambda warp: warp.grid.explicit_cluster,
+    "%dynamic_smem_size": lambda warp: warp.grid.dynamic_shared_bytes,
+    "%aggr_smem_size": lambda warp: warp.grid.shared_bytes,
+    "%total_smem_size": lambda warp: warp.grid.shared_bytes - warp.grid.reserved_shared_bytes,
+    "%reserved_smem_offset_cap": lambda warp: warp.grid.reserved_shared_bytes,
+    "%reserved_smem_offset_end": lambda warp: minimum(warp.grid.reserved_shared_bytes, RESERVED_SHARED_END),
+    # Cooperative groups find the address of the grid's barrier here, high half first.
+    "%envreg1": lambda warp: split(warp.grid.workspace, U32)[1],
+    "%envreg2": lambda warp: split(warp.grid.workspace, U32)[0],
+    # PTXPlus only. The base is the shared address of a block's first variable.
+    "%local_size": lambda warp: warp.grid.local_bytes,
+    "%shared_base": lambda warp: warp.state.shared_origin + warp.grid.reserved_shared_bytes,
+    # Machine code only. Of the last two, compiled code reads just the second bytes: %warpid and %nwarpid.
+    "%shared_window_hi": lambda warp: constant(SHARED_WINDOW >> WINDOW_BITS, U32),
+    "%allocated_smem_size": lambda warp: warp.grid.shared_bytes + (_ALLOCATION_BYTES - 1) & -_ALLOCATION_BYTES,
+    "%virtual_id": lambda warp: warp.state.slot << 8,
+    "%virtual_configuration": lambda warp: warp.grid.warps_per_sm << 8,
 }
 
 
-@special_register(*_FIELDS)
-def stored_field(warp: WarpContext, name: str) -> Lanes:
-    record, field = _FIELDS[name]
-    value: Lanes = getattr(getattr(warp, record), field)
-    return value
-
-
-@special_register("%shared_base")
-def shared_base(warp: WarpContext, name: str) -> Lanes:
-    """PTXPlus only: the shared address of a block's first variable."""
-    base: Lanes = warp.state.shared_origin + warp.grid.reserved_shared_bytes
-    return base
-
-
-@special_register("%total_smem_size")
-def total_shared_size(warp: WarpContext, name: str) -> Lanes:
-    size: Lanes = warp.grid.shared_bytes - warp.grid.reserved_shared_bytes
-    return size
+@special_register(*_SIMPLE)
+def simple_register(warp: WarpContext, name: str) -> Lanes:
+    return _SIMPLE[name](warp)
 
 
 @special_register("%clock", "%clock_hi", "%clock64", clock=Trait.READS_CYCLES)
@@ -92,17 +88,6 @@ def time(warp: WarpContext, name: str) -> Lanes:
     if name.startswith("%globaltimer"):
         now = now * warp.grid.picoseconds_per_cycle // 1000
     return now >> 32 if name.endswith("_hi") else now
-
-
-@special_register("%reserved_smem_offset_end")
-def reserved_end(warp: WarpContext, name: str) -> Lanes:
-    return minimum(warp.grid.reserved_shared_bytes, RESERVED_SHARED_END)
-
-
-@special_register("%envreg1", "%envreg2")
-def workspace_address(warp: WarpContext, name: str) -> Lanes:
-    """Cooperative groups find the grid's barrier here, high half first."""
-    return split(warp.grid.workspace, U32)[name == "%envreg1"]
 
 
 @special_register(

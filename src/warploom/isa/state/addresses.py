@@ -3,6 +3,7 @@
 WINDOW_BITS = 32
 SHARED_WINDOW = 0x7F00_0000_0000
 LOCAL_WINDOW = 0x7E00_0000_0000
+WINDOWS = {"global": 0, "shared": SHARED_WINDOW, "cluster": SHARED_WINDOW, "local": LOCAL_WINDOW}
 RANK_SHIFT = 24  # as on hardware, a shared address holds its block's rank in the cluster from this bit up
 
 CODE_WINDOW = 0x7D00_0000_0000

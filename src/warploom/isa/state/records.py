@@ -1,7 +1,5 @@
 """Grids, blocks and warps."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import Annotated
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from warploom.errors import UnsupportedError
 from warploom.isa.lanes.control import each_lane, either, when
 from warploom.isa.lanes.memory import load, on_stack, stack_bytes, store, update_atomically
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE
+from warploom.isa.state.records import WARP_SIZE
 from warploom.isa.state.watching import Notice
 from warploom.isa.warp.context import WarpContext
 from warploom.isa.warp.patterns import Pattern, Patterns
-from warploom.isa.warp.transfers import find_hosts, find_span, from_words, load_rows, put_rows, store_rows, to_words
+from warploom.isa.warp.transfers import find_hosts, find_span, from_words, load_rows, store_rows, to_words
 from warploom.isa.warp.watching import announce, announce_span
 from warploom.native.host import has_masks
 
@@ -65,7 +66,7 @@ class Address:
             announce(self.warp.state, notice, self.lanes, self.value, size, self.space, words, op)
 
     def announce_span(self, notice: Notice, lane: Lanes | int, size: Lanes | int) -> None:
-        """`span` cannot know how its bytes will be used, so whoever uses them says."""
+        """Tells a watcher how the bytes from `span` are used, which only its caller knows."""
         if self.warp.watched:
             announce_span(self.warp.state, notice, lane, self.value.lane(lane), size, self.space)
 
@@ -84,9 +85,9 @@ class Address:
         count = -(-size // 4)
 
         def in_general() -> list[Lanes]:
-            rows = stack_bytes(count * ROW_BYTES)
-            self._transfer(load_rows, size, rows)
-            return [load(rows + word * ROW_BYTES, U32, WARP_SIZE) for word in range(count)]
+            rows = Rows.reserve(count, U32)
+            self._transfer(load_rows, size, rows.address)
+            return rows.take(count)
 
         if self.space == "local":
             return in_general()
@@ -102,9 +103,7 @@ class Address:
 
     def _store_words(self, words: list[Lanes], size: int) -> list[Lanes]:
         def in_general() -> list[Lanes]:
-            rows = stack_bytes(len(words) * ROW_BYTES)
-            put_rows(rows, words)
-            self._transfer(store_rows, size, rows)
+            self._transfer(store_rows, size, Rows.holding(words).address)
             return []
 
         if size != 4 or self.space == "local":

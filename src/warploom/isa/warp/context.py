@@ -1,19 +1,17 @@
 """What a definition can ask of its warp."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from warploom.errors import FaultKind
 from warploom.isa.lanes.control import Variable, call, give, loop_while, when
 from warploom.isa.lanes.functions import ballot, lanes_in, trailing_zeros
-from warploom.isa.lanes.memory import View, load, stack_bytes, store
+from warploom.isa.lanes.memory import View, load, store
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes, where
 from warploom.isa.state.misuse import MISUSE, Misuse
 from warploom.isa.state.records import WARP_SIZE, Event, Warp, WarpSync
 
-_ARGUMENT_BYTES = 8 * WARP_SIZE
 _MOST_SUSPENSIONS = 16
 
 
@@ -123,9 +121,7 @@ class WarpContext:
 
     def call_service(self, service: int, arguments: Sequence[Lanes]) -> Lanes:
         """Calls `Grid.service(warp, service, lanes, rows)`. It reads a row of u64 an argument, and answers in row 0."""
-        rows = stack_bytes(_ARGUMENT_BYTES * len(arguments))
-        for index, argument in enumerate(arguments):
-            store(rows + index * _ARGUMENT_BYTES, argument.to(U64))
-        call(self.grid.service, self.state.address, service, self.lanes, rows)
+        rows = Rows.holding([argument.to(U64) for argument in arguments])
+        call(self.grid.service, self.state.address, service, self.lanes, rows.address)
         self.stop_on_fault()
-        return load(rows, U64, WARP_SIZE)
+        return rows[0]

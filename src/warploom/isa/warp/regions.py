@@ -42,7 +42,7 @@ def bank_of(warp: View, space: str) -> View:
 
 def _global_region(warp: View, address: Lanes, writes: bool) -> Region:
     page = address - ARENA_BASE >> PAGE_BITS
-    entry = warp.grid.pages + (page % PAGE_COUNT) * 16  # an address outside the arena is outside any entry's run
+    entry = warp.grid.pages + (page % PAGE_COUNT) * 16  # a wild address wraps round, to an entry that excludes it
     start, size = (load(entry + 8 * writes + offset, U32).to(U64) << PAGE_BITS for offset in (0, 4))
     return Region(start, size, start)
 

@@ -11,14 +11,9 @@ from typing import NamedTuple
 from warploom.errors import FaultKind
 from warploom.isa.forms import address_type
 from warploom.isa.lanes.control import Variable, each_lane, give, loop_while, routine, when
-from warploom.isa.lanes.functions import (
-    all_zero,
-    ballot,
-    count_bits,
-    lanes_in,
-    trailing_zeros,
-)
+from warploom.isa.lanes.functions import all_zero, ballot, count_bits, lanes_in, trailing_zeros
 from warploom.isa.lanes.memory import View, blend_into, load, on_stack, stack_bytes, store
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import TYPES, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, join, split, where
 from warploom.isa.state.addresses import LOCAL_WINDOW
@@ -38,7 +33,7 @@ class _Batch(NamedTuple):
     is_local: Lanes
 
 
-class Access:
+class _Transfer:
     """`addresses` points at a row of them, and `lanes` is not empty."""
 
     def __init__(self, warp: Lanes, addresses: Lanes, lanes: Lanes, space: str, size: int, writes: bool) -> None:
@@ -46,7 +41,6 @@ class Access:
         self.type, self.lanes, self.row = address_type(space), lanes.to(U32), addresses
         self.addresses = load(addresses, self.type, WARP_SIZE)
         self.words = range(max(size // 4, 1))
-        self.word_type: Type = TYPES[f"u{8 * min(size, 4)}"]
         self.first = self.address(trailing_zeros(self.lanes))
         self.region = region_of(self.warp, space, self.first, writes)
 
@@ -56,15 +50,12 @@ class Access:
     def patterns(self) -> Patterns:
         return Patterns(self.warp, self.addresses, self.lanes, self.space, self.size, self.writes)
 
-    def is_local(self, address: Lanes) -> Lanes:
-        return is_local(self.space, address)
-
     @contextmanager
     def in_local_rows(self) -> Iterator[Lanes]:
         """Gives the host address of the first row, when all lanes use one local address."""
         same = all_zero(self.addresses ^ self.first.to(self.type), self.lanes)
         offset = self.first - self.region.start
-        with when(self.is_local(self.first) & same & (offset < self.region.size) & (offset % self.size == 0)):
+        with when(is_local(self.space, self.first) & same & (offset < self.region.size) & (offset % self.size == 0)):
             yield self.region.host + offset * WARP_SIZE
             give(0)
 
@@ -84,7 +75,7 @@ class Access:
             good = inside & aligned & remaining.value
             kind = where(aligned >> lane & 1 == 0, FaultKind.MISALIGNED_ADDRESS, FaultKind.ILLEGAL_ADDRESS)
             self.fail(good >> lane & 1 == 0, kind, lane)
-            yield _Batch(good, region, self.is_local(address))
+            yield _Batch(good, region, is_local(self.space, address))
             remaining.value &= ~good
 
     def copy_lanes(self, packed: Lanes, copy: Callable[[Lanes, Lanes, int], None]) -> None:
@@ -118,34 +109,28 @@ def _move(target: Lanes, source: Lanes, size: int) -> None:
     store(target, load(source, U64, size // 8) if size > 8 else load(source, TYPES[f"u{8 * size}"]))
 
 
-def put_rows(rows: Lanes, words: list[Lanes]) -> None:
-    for index, word in enumerate(words):
-        store(rows + index * ROW_BYTES, word)
-
-
 @routine
 def load_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
     """Bits of a row above a narrow value are unspecified."""
-    access = Access(warp, addresses, lanes, space, size, writes=False)
+    access = _Transfer(warp, addresses, lanes, space, size, writes=False)
     if space != "local" and size > 8:
         fits, words = access.patterns().runs()
         with when(fits):
-            put_rows(rows, words())
+            Rows(rows, U32).put(words())
             give(0)
     if size >= 4 and space in ("local", "generic"):
         with access.in_local_rows() as start:
-            for word in access.words:
-                store(rows + word * ROW_BYTES, load(start + word * ROW_BYTES, U32, WARP_SIZE))
+            Rows(rows, U32).put(Rows(start, U32).take(len(access.words)))
     packed = rows if size <= 4 else stack_bytes(size * WARP_SIZE)
     access.copy_lanes(packed, lambda source, place, size: _move(place, source, size))
     if size > 4:
-        put_rows(rows, unpacked(load(packed, U32, WARP_SIZE * len(access.words))))
+        Rows(rows, U32).put(unpacked(load(packed, U32, WARP_SIZE * len(access.words))))
 
 
 @routine
 def store_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, space: str, size: int) -> None:
-    access = Access(warp, addresses, lanes, space, size, writes=True)
-    words = [load(rows + word * ROW_BYTES, U32, WARP_SIZE) for word in access.words]
+    access = _Transfer(warp, addresses, lanes, space, size, writes=True)
+    words = Rows(rows, U32).take(len(access.words))
     if size != 4 and space != "local":
         fits, store_words = access.patterns().runs_to_store(words)
         with when(fits):
@@ -161,7 +146,7 @@ def store_rows(warp: Lanes, addresses: Lanes, lanes: Lanes, rows: Lanes, *, spac
 @routine
 def find_hosts(warp: Lanes, addresses: Lanes, lanes: Lanes, hosts: Lanes, *, space: str, size: int) -> None:
     """Gives each lane's host address, as a u64. Local memory has none, since its words are not adjacent."""
-    access = Access(warp, addresses, lanes, space, size, writes=True)
+    access = _Transfer(warp, addresses, lanes, space, size, writes=True)
     for batch in access.batches():
         access.fail(batch.is_local, FaultKind.INVALID_ADDRESS_SPACE, trailing_zeros(batch.lanes))
         found = access.addresses.to(U64) + (batch.region.host - batch.region.start)

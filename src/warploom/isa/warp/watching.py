@@ -9,14 +9,15 @@ from contextlib import nullcontext
 from warploom.isa.lanes.control import call, give, when
 from warploom.isa.lanes.functions import ballot, lanes_in, trailing_zeros
 from warploom.isa.lanes.memory import View, blend_into, stack_bytes, store
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import U32, U64
 from warploom.isa.lanes.values import Lanes, constant
-from warploom.isa.state.addresses import LOCAL_WINDOW, SHARED_WINDOW
-from warploom.isa.state.records import ALL_LANES, OP_BYTES, ROW_BYTES, WARP_SIZE
+from warploom.isa.state.addresses import WINDOWS
+from warploom.isa.state.records import ALL_LANES, OP_BYTES, WARP_SIZE
 from warploom.isa.state.watching import Notice, Touch
 from warploom.native.records import size_of
 
-_WINDOWS = {"generic": 0, "global": 0, "shared": SHARED_WINDOW, "cluster": SHARED_WINDOW, "local": LOCAL_WINDOW}
+_WINDOWS = {"generic": 0, **WINDOWS}
 
 
 def announce(
@@ -29,7 +30,7 @@ def announce(
     words: Sequence[Lanes] = (),
     op: Lanes | None = None,
 ) -> None:
-    """Constant banks are left out: a kernel cannot change them. Given its `op`, the instruction can be put off."""
+    """Constant banks are left out: a kernel cannot change them. Given its `op`, the instruction can be postponed."""
     if space not in _WINDOWS:
         return
     with when(lanes != 0):
@@ -41,9 +42,7 @@ def announce(
         touch.lanes, touch.size = lanes, size
         touch.follows = ballot(steps == (size if isinstance(size, int) else size.to(steps.type))) & pairs
         touch.repeats = ballot(steps == 0) & pairs
-        touch.values = rows = stack_bytes(len(words) * ROW_BYTES) if words else constant(0, U64)
-        for index, word in enumerate(words):
-            store(rows + index * ROW_BYTES, word.to(U32))
+        touch.values = Rows.holding([word.to(U32) for word in words]).address if words else 0
         answer = call(warp.grid.watcher, warp.address, notice, touch.address)
         if op is not None:
             with when(answer != 0, likely=False):
@@ -51,7 +50,7 @@ def announce(
 
 
 def announce_members(warp: View, lanes: Lanes, members: Lanes, orders: bool) -> None:
-    """A whole warp that names all of itself is no news, unless that `orders` its accesses."""
+    """A full mask in a full warp is not reported, unless the instruction `orders` the warp's accesses."""
     is_whole = (lanes == ALL_LANES) & (ballot(members != ALL_LANES) == 0)
     with nullcontext() if orders else when(~is_whole, likely=False):
         announce(warp, Notice.MEMBERS, lanes, members)

@@ -10,7 +10,7 @@ from warploom.isa.lanes.values import Lanes, constant, where
 _FRACTION_BITS = {"e4m3": 3, "e5m2": 2, "f16": 10, "bf16": 7, "f32": 23, "f64": 52}
 
 
-class Encoding(NamedTuple):
+class FloatFormat(NamedTuple):
     """A format's sizes, and the bits of its notable values."""
 
     fraction_bits: int
@@ -24,12 +24,12 @@ class Encoding(NamedTuple):
     nan: int  # the one that arithmetic gives in every format but f64
 
 
-def encoding(type: Type) -> Encoding:
+def encoding(type: Type) -> FloatFormat:
     fraction_bits, sign = _FRACTION_BITS[type.name], 1 << type.bits - 1
     unit = 1 << fraction_bits
     infinity = sign - 1 if type.name == "e4m3" else sign - unit  # e4m3 has none: its top binade holds numbers
     bias = sign // unit // 2 - 1
-    return Encoding(fraction_bits, bias, sign, unit, bias * unit, infinity - 1, infinity, unit // 2, sign - 1)
+    return FloatFormat(fraction_bits, bias, sign, unit, bias * unit, infinity - 1, infinity, unit // 2, sign - 1)
 
 
 def from_bits(bits: int, type: Type) -> Lanes:

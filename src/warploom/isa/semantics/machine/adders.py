@@ -4,7 +4,7 @@ from warploom.isa.definitions import instruction
 from warploom.isa.lanes.types import U32, Type
 from warploom.isa.lanes.values import Lanes, split, where
 from warploom.isa.semantics.arithmetic.carry import sum_and_carry
-from warploom.isa.semantics.arithmetic.compare import COMBINATIONS, ORDERINGS, holds
+from warploom.isa.semantics.arithmetic.compare import ORDERINGS, comparison, holds
 from warploom.isa.semantics.arithmetic.integer import WORDS
 from warploom.isa.semantics.arithmetic.logic import combined
 from warploom.isa.traits import Trait
@@ -52,11 +52,10 @@ def shift_and_add(
     return sum_and_carry(~shifted if inverted else shifted, b, carry)
 
 
-@instruction(
+@comparison(
     "setp.extended.relation.combine.type p:pred, q:pred <- a, b, c:pred, lower:pred",
     Trait.COMPARE,
     relation=ORDERINGS,
-    combine=COMBINATIONS,
     type=WORDS,
 )
 def compare_upper_words(a: Lanes, b: Lanes, c: Lanes, lower: Lanes, relation: str, combine: str) -> tuple[Lanes, Lanes]:

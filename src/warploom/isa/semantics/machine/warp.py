@@ -1,15 +1,11 @@
-"""Decisions that a whole warp takes, and the special registers that PTX shows only in part."""
+"""Decisions that a whole warp takes."""
 
-from warploom.isa.definitions import instruction, special_register
+from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import when
-from warploom.isa.lanes.types import U32
-from warploom.isa.lanes.values import Lanes, constant
-from warploom.isa.state.addresses import SHARED_WINDOW, WINDOW_BITS
+from warploom.isa.lanes.values import Lanes
 from warploom.isa.state.records import Event, WarpSync
 from warploom.isa.traits import Trait
 from warploom.isa.warp.context import WarpContext
-
-SHARED_ALLOCATION_BYTES = 128
 
 
 @instruction("bra.any <- target:label, condition:pred", Trait.BRANCH)
@@ -17,7 +13,7 @@ def branch_if_any(warp: WarpContext, target: Lanes, condition: Lanes) -> None:
     warp.leave_if(warp.where(condition) != 0, Event.BRANCH, target.lane(0), 0)
 
 
-def _is_one_whole_team(warp: WarpContext, members: Lanes) -> Lanes:
+def _all_members_present(warp: WarpContext, members: Lanes) -> Lanes:
     mask = warp.first(members).unsigned
     absent: Lanes = mask & warp.state.live & ~warp.lanes
     return (warp.where(members.unsigned != mask) == 0) & (absent == 0)
@@ -26,14 +22,14 @@ def _is_one_whole_team(warp: WarpContext, members: Lanes) -> Lanes:
 @instruction("bar.warp.sync.exclusive <- members:b32", Trait.WARP_SYNC)
 def synchronise_team(warp: WarpContext, members: Lanes) -> None:
     """Lanes with different masks go on apart, so the vote or reduction that follows needs no mask."""
-    with when(~_is_one_whole_team(warp, members) & (warp.state.meeting == 0), likely=False):
+    with when(~_all_members_present(warp, members) & (warp.state.meeting == 0), likely=False):
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
 
 
 @instruction("bar.warp.sync.collective <- members:b32, end:label", Trait.WARP_SYNC, Trait.STARTS_COLLECTIVE)
 def start_collective(warp: WarpContext, members: Lanes, end: Lanes) -> None:
     """Lanes may meet from different sections. One section runs for all, and the others skip to their `end`."""
-    goes_on = _is_one_whole_team(warp, members) & (warp.state.section_done & warp.lanes == 0)
+    goes_on = _all_members_present(warp, members) & (warp.state.section_done & warp.lanes == 0)
     with when(~goes_on & (warp.state.meeting == 0)):
         warp.wait_under(members, Event.SYNC_WARP, WarpSync.COLLECTIVE, end.lane(0))
 
@@ -66,21 +62,3 @@ def take_convergence_barrier(barrier: Lanes) -> tuple[Lanes, int]:
 @instruction("depbar <- scoreboard:u32, allowed:u32, drained:u32", Trait.AWAITS_SCOREBOARD)
 def wait_for_scoreboards() -> None:
     """Only takes time: until a scoreboard counts no more than `allowed`, and those in the mask `drained` none."""
-
-
-@special_register("%shared_window_hi")
-def shared_window(warp: WarpContext, name: str) -> Lanes:
-    return constant(SHARED_WINDOW >> WINDOW_BITS, U32)
-
-
-@special_register("%allocated_smem_size")
-def allocated_shared_bytes(warp: WarpContext, name: str) -> Lanes:
-    size: Lanes = warp.grid.shared_bytes
-    return size + (SHARED_ALLOCATION_BYTES - 1) & -SHARED_ALLOCATION_BYTES
-
-
-@special_register("%virtual_id", "%virtual_configuration")
-def warp_slots(warp: WarpContext, name: str) -> Lanes:
-    """Their second bytes are %warpid and %nwarpid, and compiled code reads no others."""
-    value: Lanes = warp.state.slot if name == "%virtual_id" else warp.grid.warps_per_sm
-    return value << 8

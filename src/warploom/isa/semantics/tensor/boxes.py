@@ -11,7 +11,6 @@ from warploom.isa.lanes.functions import maximum
 from warploom.isa.lanes.memory import View, constant_bytes, load
 from warploom.isa.lanes.types import PRED, S32, S64, U8, U32, U64
 from warploom.isa.lanes.values import Lanes, constant, where
-from warploom.isa.semantics.tensor.swizzle import swizzled
 from warploom.isa.state import tensor_map as fields
 from warploom.isa.state.misuse import MISUSE, Misuse
 from warploom.isa.state.records import Event, Warp
@@ -25,11 +24,16 @@ from warploom.isa.warp.watching import announce_span
 TILE_ALIGNMENT = 128
 
 
+def swizzled(address: Lanes, swizzle: Lanes, base_offset: Lanes | int = 0) -> Lanes:
+    """Permutes the 16-byte pieces in each run of `16 << swizzle` bytes, by the number of their 128-byte row."""
+    return address ^ ((address >> 7) - base_offset & (1 << swizzle) - 1) << 4
+
+
 def read_field(map_host: Lanes, field: Field) -> Lanes:
     return load(map_host + U32.size * field.word, U32).to(S64) >> field.shift & field.mask
 
 
-class Axis(NamedTuple):
+class BoxAxis(NamedTuple):
     """On reaching `end` the walk goes back to `restart`, and takes a step on the next axis."""
 
     start: Lanes
@@ -84,25 +88,27 @@ class Box:
         """A row runs along the channels, so the walk does not. Interleaving moves them to the last axis but one."""
         return where(self.interleaved, self.rank - 2, 0) == axis
 
-    def _tiled(self) -> tuple[list[Axis], Lanes]:
+    def _tiled(self) -> tuple[list[BoxAxis], Lanes]:
         lengths = [where(self._is_channels(axis), 1, self[fields.BOX[axis]] + 1) for axis in range(self.rank)]
-        axes = [Axis(at, at, at + length, constant(0, S64)) for at, length in zip(self.start, lengths, strict=True)]
+        axes = [BoxAxis(at, at, at + length, constant(0, S64)) for at, length in zip(self.start, lengths, strict=True)]
         return axes, reduce(mul, ((length - 1) // step + 1 for length, step in zip(lengths, self.steps, strict=True)))
 
     def corners(self, upper: bool) -> list[Lanes]:
         return [self[each] << 64 - each.bits >> 64 - each.bits for each in fields.corners(self.rank, upper)]
 
-    def _im2col(self, offsets: Lanes) -> tuple[list[Axis], Lanes]:
+    def _im2col(self, offsets: Lanes) -> tuple[list[BoxAxis], Lanes]:
         bits, last = fields.spatial_bits(self.rank), self.rank - 1
         shifts = [offsets >> index * bits & (1 << bits) - 1 for index in range(self.rank - 2)]
         groups, axes = (self.corners(upper=False), self.corners(upper=True), shifts), []
         for axis, start in enumerate(self.start[:last]):
             lower, upper, shift = (where(self.interleaved, each[axis % len(each)], each[axis - 1]) for each in groups)
-            spatial = Axis(start, lower, self.sizes[axis] + upper, shift)
-            channels = Axis(start, start, start + 1, constant(0, S64))
-            axes.append(Axis(*(where(self._is_channels(axis), *pair) for pair in zip(channels, spatial, strict=True))))
+            spatial = BoxAxis(start, lower, self.sizes[axis] + upper, shift)
+            channels = BoxAxis(start, start, start + 1, constant(0, S64))
+            axes.append(
+                BoxAxis(*(where(self._is_channels(axis), *pair) for pair in zip(channels, spatial, strict=True)))
+            )
             self.refuse((start < axes[-1].restart) | (start >= axes[-1].end), Misuse.OUTSIDE_WINDOW)
-        images = Axis(self.start[last], self.start[last], constant(S64.highest, S64), constant(0, S64))
+        images = BoxAxis(self.start[last], self.start[last], constant(S64.highest, S64), constant(0, S64))
         return [*axes, images], self[fields.PIXELS] + 1
 
     def _host(self, region: Region, address: Lanes) -> Lanes:

@@ -7,12 +7,13 @@ accumulator are aligned to the largest exponent, cut toward zero to a fixed numb
 from warploom.isa.lanes.control import Variable, when
 from warploom.isa.lanes.function import builder
 from warploom.isa.lanes.functions import ballot, clamp, intrinsic, maximum, minimum
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F16, F32, F64, S32, TYPES, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, join, shaped, split, where
 from warploom.isa.semantics.arithmetic.convert import TF32_UNIT, byte_float_to_half
 from warploom.isa.semantics.arithmetic.formats import encoding, magnitude, with_hardware_nan
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
-from warploom.isa.semantics.tensor.product import Product, Rows, Table, by_depth, terms
+from warploom.isa.semantics.tensor.product import Product, Table, by_depth, terms
 
 FRACTION_BITS = 25
 BYTE_FLOAT_FRACTION_BITS = 13  # of the terms, and of an f32 result too

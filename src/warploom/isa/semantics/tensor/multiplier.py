@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from warploom.isa.lanes.control import Variable, counted, routine
 from warploom.isa.lanes.functions import count_bits, intrinsic
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F32, F64, S32, TYPES, U32, Type
 from warploom.isa.lanes.values import Lanes, constant, split
 from warploom.isa.semantics.arithmetic.floating import evaluate
 from warploom.isa.semantics.arithmetic.logic import combined
 from warploom.isa.semantics.tensor.fused import FusedSums
-from warploom.isa.semantics.tensor.product import Product, Rows, Table, by_depth, terms
+from warploom.isa.semantics.tensor.product import Product, Table, by_depth, terms
 
 
 def add_integers(sums: Lanes, more: Lanes, mode: str | None) -> Lanes:

@@ -4,12 +4,13 @@ Every register holds a block of eight lines, a line being a row of A or a column
 line's word `t`. A tile of the result has eight columns, of which that lane has `2 * t` and `2 * t + 1`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from warploom.isa.lanes.control import counted
 from warploom.isa.lanes.functions import lane_numbers, permute
-from warploom.isa.lanes.memory import load, stack_bytes, store
+from warploom.isa.lanes.memory import load
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import TYPES, U32, U64, Type
 from warploom.isa.lanes.values import Lanes
 from warploom.isa.state.records import WARP_SIZE
@@ -54,37 +55,6 @@ class Product(NamedTuple):
     @property
     def sum_registers(self) -> int:
         return self.blocks_down * (1 if self.sums == "f16" else 2)
-
-
-class Rows:
-    """Values for every lane, one row after another in the host's memory."""
-
-    def __init__(self, address: Lanes, type: Type) -> None:
-        self.address, self.type = address, type
-
-    @staticmethod
-    def reserve(count: int, type: Type) -> "Rows":
-        return Rows(stack_bytes(count * WARP_SIZE * type.size), type)
-
-    @staticmethod
-    def holding(values: Sequence[Lanes]) -> "Rows":
-        rows = Rows.reserve(len(values), values[0].type)
-        for index, value in enumerate(values):
-            rows[index] = value
-        return rows
-
-    def __add__(self, count: Lanes | int) -> "Rows":
-        rows = count if isinstance(count, int) else count.to(U64)
-        return Rows(self.address + rows * (WARP_SIZE * self.type.size), self.type)
-
-    def __getitem__(self, index: Lanes | int) -> Lanes:
-        return load((self + index).address, self.type, WARP_SIZE)
-
-    def __setitem__(self, index: Lanes | int, value: Lanes) -> None:
-        store((self + index).address, value)
-
-    def take(self, count: int) -> list[Lanes]:
-        return [self[index] for index in range(count)]
 
 
 class Table:

@@ -12,7 +12,7 @@ from warploom.isa.semantics.tensor.shapes import require_registers
 from warploom.isa.state.records import WARP_SIZE
 
 Place = tuple[int, int]
-Layout = Callable[[int, int], Place]  # where element `index` of a lane's fragment is in its matrix
+Placement = Callable[[int, int], Place]  # where element `index` of a lane's fragment is in its matrix
 
 
 def _by_lines(lane: int, index: int) -> Place:
@@ -27,7 +27,7 @@ def _of_singles(lane: int, index: int) -> Place:
     return (lane & 1) + (index & 2) + lane // 16 * QUAD, (index & 5) + (lane & 2)
 
 
-def _reader(registers: list[Lanes], type: Type, layout: Layout) -> Callable[[list[Place]], Lanes]:
+def _reader(registers: list[Lanes], type: Type, layout: Placement) -> Callable[[list[Place]], Lanes]:
     """Gives each lane the element at its own place in its own product's matrix."""
     elements = [each.to(F32) for word in registers for each in split(word, type)]
     joined = concatenate(elements)

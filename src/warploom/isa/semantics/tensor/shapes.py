@@ -39,7 +39,8 @@ def product_of(rows: int, depth: int, types: tuple[Element, ...], mode: str | No
         raise UnsupportedError(f"products of {a} cannot be taken {f'with .{mode}' if mode else 'without an operation'}")
     blocks, rest = divmod(depth * element_bits(a), QUAD * max(element_bits(a), 32) << sparse)
     if rest or blocks > (4 if a == "f64" else 2) or (sparse and (a == "b1" or rows == LINES)):
-        raise UnsupportedError(f"no{' sparse' * sparse} product of {a} has {rows} rows and a depth of {depth}")
+        kind = "sparse product" if sparse else "product"
+        raise UnsupportedError(f"no {kind} of {a} has {rows} rows and a depth of {depth}")
     return Product(a, b, sums, rows // LINES, blocks, sparse, mode)
 
 

@@ -5,14 +5,15 @@ from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import Variable, counted, give, routine, when
 from warploom.isa.lanes.functions import reduce
 from warploom.isa.lanes.memory import View
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import PRED, S32, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.tensor.blocks import LINE_BYTES, load_lines, transpose_halves
+from warploom.isa.semantics.tensor.boxes import swizzled
 from warploom.isa.semantics.tensor.mma import matrix_product
 from warploom.isa.semantics.tensor.multiplier import add_products
-from warploom.isa.semantics.tensor.product import LINES, Rows, element_bits, line_metadata
+from warploom.isa.semantics.tensor.product import LINES, element_bits, line_metadata
 from warploom.isa.semantics.tensor.shapes import Element, dimensions, product_of, require_registers
-from warploom.isa.semantics.tensor.swizzle import swizzled
 from warploom.isa.state.records import WARP_SIZE, Event, Warp
 from warploom.isa.state.watching import Notice
 from warploom.isa.traits import Trait
@@ -24,7 +25,7 @@ _SHAPES = " ".join(f"m64n{n}k{k}" for n in range(8, 257, 8) for k in (8, 16, 32,
 _OFFSET_MASK = 0x3FFF  # descriptors count in units of 16 bytes
 
 
-class Descriptor:
+class MatrixDescriptor:
     """Where a matrix lies in shared memory."""
 
     def __init__(self, bits: Lanes) -> None:
@@ -58,7 +59,7 @@ def _read_blocks(
     transposed: bool,
 ) -> None:
     """Reads `along` blocks for each of several groups of eight lines, and inverts the bits in `flip`."""
-    state, matrix, rows = View(Warp, warp), Descriptor(descriptor), Rows(into, U32)
+    state, matrix, rows = View(Warp, warp), MatrixDescriptor(descriptor), Rows(into, U32)
     shared, size = state.shared, state.grid.shared_bytes
     for group in counted(groups.to(U32)):
         for index in range(along):
@@ -149,9 +150,8 @@ def order_products() -> None:
     """Products are complete at once."""
 
 
-@instruction(
-    "wgmma.wait_arrivals.sync.aligned", Trait.WARPGROUP, Trait.WAITS, converged=True
-)  # machine code only: with the fence, a barrier
+# Only machine code has the first. Together with the fence, it is a barrier for the warpgroup.
+@instruction("wgmma.wait_arrivals.sync.aligned", Trait.WARPGROUP, Trait.WAITS, converged=True)
 @instruction("wgmma.wait_group.sync.aligned <- pending:const", Trait.WARPGROUP, Trait.WAITS, converged=True)
 def wait_for_products(warp: WarpContext) -> None:
     """On hardware the four warps read shared memory together, so programs let one of them release it for all."""

@@ -72,7 +72,7 @@ def _require_depth(element: str, depth: int) -> None:
         raise UnsupportedError(f"no wmma shape of depth {depth} has factors of {element}")
 
 
-class Stored:
+class StoredMatrix:
     """A fragment's matrix in memory."""
 
     def __init__(
@@ -119,7 +119,7 @@ def load_fragment(
     p: Address, stride: Lanes | None, matrix: str, layout: str, shape: str, element: Element
 ) -> list[Lanes]:
     fragment, word = _fragment(matrix, shape, str(element)), TYPES["u64" if element == F64 else "u32"]
-    stored = Stored(p, stride, fragment, layout, str(element), Notice.READ)
+    stored = StoredMatrix(p, stride, fragment, layout, str(element), Notice.READ)
     per_lane = TYPES[f"u{fragment.block_length * stored.bits // QUAD}"]
     registers = [each for block in fragment.blocks for each in split(stored.load(*block).as_type(per_lane), word)]
     return registers * (_HALF_REGISTERS // len(registers)) if element == F16 and matrix != "c" else registers
@@ -130,7 +130,7 @@ def load_fragment(
 def store_fragment(p: Address, r: list[Lanes], stride: Lanes | None, layout: str, shape: str, element: Type) -> None:
     fragment, per_block = _fragment("d", shape, element.name), 1 if element == F16 else 2
     require_registers(r=(r, per_block * len(fragment.blocks)))
-    stored = Stored(p, stride, fragment, layout, element.name, Notice.WRITE)
+    stored = StoredMatrix(p, stride, fragment, layout, element.name, Notice.WRITE)
     for index, block in enumerate(fragment.blocks):
         stored.store(*block, join(r[index * per_block :][:per_block]))
 

@@ -1,18 +1,17 @@
 """Blends up to four quads of texels, with weights in 256ths that add up to one."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from warploom.isa.lanes.control import Variable, counted, give, routine, when
 from warploom.isa.lanes.functions import intrinsic, is_nan, maximum
 from warploom.isa.lanes.memory import View, load, stack_bytes, store
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F32, F64, PRED, S32, S64, U32, U64
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.arithmetic.formats import flushed
 from warploom.isa.semantics.textures.coordinates import ONE, floor
 from warploom.isa.semantics.textures.texels import Texels, as_fraction
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE
+from warploom.isa.state.records import WARP_SIZE
 from warploom.isa.state.textures import FRACTION_BITS, Encoding
 from warploom.native.records import Array, ArrayShape, Record, i32, i64, shape_of, size_of
 
@@ -62,7 +61,7 @@ def _blend_floats(texels: Texels, taps: View, quads: Lanes) -> Lanes:
     precision, lowest = (where(texels.is_half, half, single).signed for half, single in ((10, 23), (-14, -126)))
     total, total_exponent = Variable(constant(0, F64).spread()), Variable(lowest.spread())
     unbounded, all_negative = Variable(constant(0, F32).spread()), Variable(constant(1, PRED).spread())
-    values, is_srgb = stack_bytes(QUAD * ROW_BYTES), texels.is_any(Encoding.SRGB)
+    values, is_srgb = Rows.reserve(QUAD, F32), texels.is_any(Encoding.SRGB)
     for quad in counted(quads):
         exponent, quad_sum = Variable(lowest.spread()), Variable(constant(0, F64).spread())
         for corner in counted(QUAD):
@@ -77,10 +76,10 @@ def _blend_floats(texels: Texels, taps: View, quads: Lanes) -> Lanes:
             with when(is_srgb):  # eight neighbouring bytes share an exponent
                 scale.value = where(weight > 0, texels.decoded(stored | 7), 0)
             exponent.value = maximum(exponent.value, (scale.value >> 23) - 127)
-            store(values + corner.to(U64) * ROW_BYTES, value)
+            values[corner] = value
         last_bit = exponent.value - where(is_srgb, _SRGB_BITS, precision + _GUARD_BITS)
         for corner in counted(QUAD):
-            value = load(values + corner.to(U64) * ROW_BYTES, F32, WARP_SIZE).to(F64)
+            value = values[corner].to(F64)
             weight = load(taps[quad.to(U32) * QUAD + corner].weights.address, S32, WARP_SIZE)
             quad_sum.value += intrinsic("trunc", value * _power_of_two(-last_bit)) * weight.to(F64)
         # The running sum's exponent moves in steps of four.

@@ -6,14 +6,14 @@ from typing import Self
 
 from warploom.isa.lanes.control import counted
 from warploom.isa.lanes.functions import ballot, minimum
-from warploom.isa.lanes.memory import View, load, stack_bytes, store
+from warploom.isa.lanes.memory import View, store
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F32, S32, U32
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.textures.coordinates import ONE, Axis
 from warploom.isa.semantics.textures.cubes import FACES, across_edge
 from warploom.isa.semantics.textures.filtering import QUAD, UNUSED, taps_at
 from warploom.isa.semantics.textures.images import Image
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE
 from warploom.isa.state.textures import FRACTION_BITS, AddressMode
 
 CORNERS = ((0, 0), (1, 0), (0, 1), (1, 1))
@@ -31,14 +31,11 @@ class Point:
     def saved(self) -> Lanes:
         """The address of a copy, for a routine."""
         rows = [self.layer, *self.offsets, *self.coordinates, *([] if self.face is None else [self.face])]
-        address = stack_bytes(len(rows) * ROW_BYTES)
-        for index, row in enumerate(rows):
-            store(address + index * ROW_BYTES, row.spread())
-        return address
+        return Rows.holding([row.spread() for row in rows]).address
 
     @classmethod
     def restored(cls, address: Lanes, axes: int, on_cube: bool) -> Self:
-        layer, *rows = (load(address + index * ROW_BYTES, S32, WARP_SIZE) for index in range(4 + axes + on_cube))
+        layer, *rows = Rows(address, S32).take(4 + axes + on_cube)
         return cls([row.as_type(F32) for row in rows[3 : 3 + axes]], rows[:3], layer, rows[-1] if on_cube else None)
 
 

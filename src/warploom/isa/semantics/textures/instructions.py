@@ -10,7 +10,8 @@ from warploom.errors import FaultKind, UnsupportedError
 from warploom.isa.definitions import instruction
 from warploom.isa.lanes.control import Variable, when
 from warploom.isa.lanes.functions import ballot, clamp, minimum, trailing_zeros
-from warploom.isa.lanes.memory import load, on_stack
+from warploom.isa.lanes.memory import on_stack
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F16, F32, PRED, S32, U32, Type
 from warploom.isa.lanes.values import Lanes, constant, join, where
 from warploom.isa.semantics.arithmetic.formats import with_hardware_nan
@@ -23,7 +24,7 @@ from warploom.isa.semantics.textures.footprints import Point
 from warploom.isa.semantics.textures.geometry import AXES, LAST_LAYER, layout_of, split_coordinates
 from warploom.isa.semantics.textures.images import OUTSIDE, each_image, halved, is_among
 from warploom.isa.state.misuse import Misuse
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Event
+from warploom.isa.state.records import WARP_SIZE, Event
 from warploom.isa.state.textures import SURFACE_TAG, TEXTURE_TAG, Layout
 from warploom.isa.traits import Trait
 from warploom.isa.warp.address import Address
@@ -48,7 +49,7 @@ class _Results:
 
     def as_type(self, type: Type, machine: bool) -> Answer:
         """The second part says that the texels were resident; in machine code, that they were not."""
-        values = [load(self._rows + index * ROW_BYTES, U32, WARP_SIZE) for index in range(CHANNELS)]
+        values = Rows(self._rows, U32).take(CHANNELS)
         if type.element == F16:
             values = [with_hardware_nan(narrowed(value.as_type(F32), F16)) for value in values]
         return [join(values[:2]), join(values[2:])] if type.count == 2 else values, constant(not machine, PRED)

@@ -1,19 +1,23 @@
 """The surface instructions. Those with `.b` count x in bytes and move raw bits; with `.p` they count texels."""
 
+from functools import partial
+
 from warploom.errors import FaultKind
 from warploom.isa.lanes.control import Variable, counted, when
-from warploom.isa.lanes.functions import ballot, clamp, intrinsic, is_nan, maximum, minimum, trailing_zeros
-from warploom.isa.lanes.memory import View, load, stack_bytes, store
+from warploom.isa.lanes.functions import ballot, clamp, intrinsic, is_nan, minimum, trailing_zeros
+from warploom.isa.lanes.memory import View
+from warploom.isa.lanes.rows import Rows
 from warploom.isa.lanes.types import F16, F32, F64, PRED, S32, U8, U16, U32, U64, Type
 from warploom.isa.lanes.values import Lanes, constant, where
 from warploom.isa.semantics.arithmetic.narrowing import narrowed
+from warploom.isa.semantics.atomics import updated
 from warploom.isa.semantics.families import Family
 from warploom.isa.semantics.memory import element_count
 from warploom.isa.semantics.textures.coordinates import floor
 from warploom.isa.semantics.textures.geometry import AXES, LAST_LAYER, split_coordinates
 from warploom.isa.semantics.textures.images import Image, each_image, is_among
 from warploom.isa.state.misuse import Misuse
-from warploom.isa.state.records import ROW_BYTES, WARP_SIZE, Event
+from warploom.isa.state.records import Event
 from warploom.isa.state.textures import SURFACE_TAG, Encoding, Layout
 from warploom.isa.warp.address import Address
 from warploom.isa.warp.context import WarpContext
@@ -85,28 +89,24 @@ def _encoded(channel: View, value: Lanes) -> Lanes:
 @_surface(f"sust.p.{_STORE}", access="store", cache="wb cg cs wt", type="b32")
 def store_texel(warp: WarpContext, a: Lanes, c: list[Lanes], values: list[Lanes], geometry: str, boundary: str) -> None:
     """Channels that are not given become zero."""
-    rows = stack_bytes(4 * ROW_BYTES)
-    for index, value in enumerate([*values, *[constant(0, U32).spread()] * 3][:4]):
-        store(rows + index * ROW_BYTES, value)
+    rows = Rows.holding([value.unsigned for value in (*values, *[constant(0, U32).spread()] * 3)[:4]])
     for image in each_image(warp, a, SURFACE_TAG):
         warp.refuse(Misuse.PACKED_SURFACE, where(image.descriptor.channels[0].bits % 8 != 0, image.lanes, 0))
         place = _locate(warp, image, geometry, c, boundary, None)
         for number in counted(minimum(image.descriptor.channel_count, 4)):
             channel = image.descriptor.channels[number]
-            value = _encoded(channel, load(rows + number.to(U64) * ROW_BYTES, U32, WARP_SIZE))
+            value = _encoded(channel, rows[number])
             for type in (U8, U16, U32):
                 with when(channel.bits == type.bits):
                     (place + channel.position // 8).store([value.to(type)])
 
 
-_REDUCTIONS = {
-    "add": Lanes.__add__, "min": minimum, "max": maximum, "and": Lanes.__and__, "or": Lanes.__or__,
-}  # fmt: skip
 _REDUCE = "operation.geometry.type.boundary <- [a:u64], c:s32[], value"
+_REDUCTIONS = "add min max and or"
 
 
-@_surface(f"sured.b.{_REDUCE}", type="u32 s32 b32 u64 s64", access="atomic", operation=" ".join(_REDUCTIONS))
-@_surface(f"sured.p.{_REDUCE}", type="b32 b64", access="atomic", operation=" ".join(_REDUCTIONS))
+@_surface(f"sured.b.{_REDUCE}", type="u32 s32 b32 u64 s64", access="atomic", operation=_REDUCTIONS)
+@_surface(f"sured.p.{_REDUCE}", type="b32 b64", access="atomic", operation=_REDUCTIONS)
 def reduce_into(
     warp: WarpContext,
     a: Lanes,
@@ -124,4 +124,4 @@ def reduce_into(
         is_signed = image.descriptor.channels[0].encoding == Encoding.SIGNED if p else constant(type.is_signed, PRED)
         for kind, condition in ((type.signed, is_signed), (type.unsigned, ~is_signed)):
             with when(condition):
-                place.update(kind, _REDUCTIONS[operation], [value.as_type(kind)])
+                place.update(kind, partial(updated, operation, False), [value.as_type(kind)])
