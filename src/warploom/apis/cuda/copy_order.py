@@ -1,10 +1,12 @@
 """When a copy or a fill reads its source, and whether its call waits: CUDA's "API synchronization behavior"."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from warploom.apis.cuda.arguments import StreamHandle
+from warploom.apis.cuda.arguments import Pointer, Size, StreamHandle
 from warploom.apis.cuda.declarations import Declaration, F, argument_in, bind, declare
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.thread import Thread
@@ -80,14 +82,20 @@ def check_batch(stream: Stream, count: int, flags: int) -> None:
     require(not stream.is_default, "a batch cannot go in the default stream")
 
 
-def spread_over_batch(thread: Thread, count: int, values: int, type_name: str, firsts: int, length: int) -> list[Any]:
-    """A structure for each member of a batch. Each that is given serves from its first member to the next one's."""
-    starts = thread.read_array(firsts, length)
-    require(starts[:1] == [0] and starts == sorted(set(starts)) and starts[-1] < count, "the indices do not fit")
-    spans = zip(starts, [*starts[1:], count], strict=True)
-    size = ffi().sizeof(type_name)
-    given = [thread.read_struct(values + index * size, type_name) for index in range(length)]
-    return [value for value, (start, end) in zip(given, spans, strict=True) for _ in range(start, end)]
+@dataclass
+class BatchAttributes:
+    """Structures, each of which serves a batch from its first member up to the next one's."""
+
+    values: Pointer
+    first_members: Pointer
+    length: Size
+
+    def of_members(self, thread: Thread, count: int, type_name: str) -> list[Any]:
+        starts = thread.read_array(self.first_members, self.length)
+        require(starts[:1] == [0] and starts == sorted(set(starts)) and starts[-1] < count, "the indices do not fit")
+        size = ffi().sizeof(type_name)
+        given = [thread.read_struct(self.values + index * size, type_name) for index in range(self.length)]
+        return [given[bisect_right(starts, member) - 1] for member in range(count)]
 
 
 def _must_wait(thread: Thread, *sides: Region) -> bool:

@@ -1,9 +1,10 @@
 """Each API call is declared once, as an annotated function. The shim's entry points are made from this table."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import wraps
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from warploom.apis.cuda.arguments import Argument
 
@@ -31,26 +32,51 @@ def api(*names: str, deferred: bool = False, before_init: bool = False, **fixed:
     """
 
     def register(function: F) -> F:
-        required = function.__code__.co_argcount - len(function.__defaults__ or ())
-        declaration = Declaration(*bind(function, fixed), deferred, before_init)
-        given = 1 + deferred + len(declaration.arguments) + len(fixed)
-        assert required <= given, f"give {names[0]}'s parameters types from cuda/arguments.py"
-        declare(names, declaration)
+        code = function.__code__
+        assert fixed.keys() <= function.__annotations__.keys(), f"{names[0]} fixes a parameter that it does not have"
+        for name in code.co_varnames[2 if deferred else 1 : code.co_argcount - len(function.__defaults__ or ())]:
+            is_given = name in fixed or _comes_from_c(function.__annotations__.get(name))
+            assert is_given, f"give {names[0]}'s parameters types from cuda/arguments.py"
+        declare(names, Declaration(*bind(function, fixed), deferred, before_init))
         return function
 
     return register
 
 
-def bind(function: Callable[..., Any], fixed: Mapping[str, object]) -> tuple[Callable[..., Any], list[Argument]]:
-    """The function with some parameters fixed, and the C arguments that it still takes."""
-    hints = {name: hint for name, hint in function.__annotations__.items() if hasattr(hint, "__metadata__")}
-    names = [name for name in hints if name not in fixed]
+def bind(function: Callable[..., Any], fixed: Mapping[Any, object]) -> tuple[Callable[..., Any], list[Argument]]:
+    """A function of plain C arguments that calls this one, and those arguments.
+
+    A parameter that is a dataclass takes one argument for each field. A key of `fixed` is a parameter's name,
+    `parameter.field`, or an annotation.
+    """
+    arguments = []
+
+    def reader(name: str, hint: Any) -> Callable[[Iterator[object]], object]:
+        if name in fixed or hint in fixed:
+            return lambda values: fixed[name if name in fixed else hint]
+        if is_dataclass(hint):
+            parts = [reader(f"{name}.{field.name}", field.type) for field in fields(hint)]
+            return lambda values: cast(Any, hint)(*(read(values) for read in parts))
+        arguments.append(argument_in(hint))
+        return next
+
+    hints = (item for item in function.__annotations__.items() if item[0] != "return")
+    readers = {name: reader(name, hint) for name, hint in hints if name in fixed or _comes_from_c(hint)}
+    if all(read is next for read in readers.values()):
+        return function, arguments
 
     @wraps(function)
-    def bound(first: object, *values: object) -> Any:
-        return function(first, **dict(zip(names, values, strict=True)), **fixed)
+    def bound(first: object, *given: object) -> Any:
+        values = iter(given)
+        return function(first, **{name: read(values) for name, read in readers.items()})
 
-    return bound if fixed else function, [argument_in(hints[name]) for name in names]
+    return bound, arguments
+
+
+def _comes_from_c(hint: Any) -> bool:
+    if is_dataclass(hint):
+        return all(hasattr(field.type, "__metadata__") for field in fields(hint))
+    return hasattr(hint, "__metadata__")
 
 
 def declare(names: Sequence[str], declaration: Declaration) -> None:

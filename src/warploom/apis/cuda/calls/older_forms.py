@@ -34,10 +34,6 @@ _EDGES_ARGUMENT = {
 }
 _RENAMED = {
     **{f"{name}_v2": name for name in (*_EDGES_ARGUMENT, "cudaMemAdvise", "cudaMemPrefetchAsync")},
-    **{
-        f"cudaThread{name}": f"cudaDevice{name}"
-        for name in ("GetLimit", "SetLimit", "GetCacheConfig", "SetCacheConfig")
-    },
     "cuMemHostRegister": "cuMemHostRegister_v2",
     "cudaStreamGetCaptureInfo_v3": "cudaStreamGetCaptureInfo",
     "cudaCreateTextureObject_cuda11": "cudaCreateTextureObject",

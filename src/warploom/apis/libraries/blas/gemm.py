@@ -9,10 +9,8 @@ from warploom.apis.libraries.blas.products import Gemm
 from warploom.apis.libraries.blas.routines import (
     Blas,
     Count,
-    DataType,
-    Index,
+    MatrixArg,
     Operation,
-    Stride,
     routine,
 )
 from warploom.apis.libraries.formats import BF16, C32, C64, CI8, F16, F32, F64, I8, I32, Format
@@ -60,21 +58,21 @@ def _checked_algorithm(thread: Thread, algorithm: int) -> int:
 
 
 Algorithm: TypeAlias = Annotated[int, Argument("i", _checked_algorithm)]
-_STRIDES, _METHOD = "stride_a stride_b stride_c", "compute_type algorithm"
+_METHOD = "compute_type algorithm"
 
 
 @routine("GemmStridedBatchedEx")
-@routine("GemmBatchedEx", without=_STRIDES)
-@routine("GemmEx", without=f"{_STRIDES} batches")
-@routine("{T}gemmEx", "SC", without=f"{_STRIDES} batches {_METHOD}")
-@routine("{T}gemm3mEx", "C", without=f"{_STRIDES} batches {_METHOD}")
+@routine("GemmBatchedEx")
+@routine("GemmEx")
+@routine("{T}gemmEx", "SC", without=_METHOD)
+@routine("{T}gemm3mEx", "C", without=_METHOD)
 @routine("{T}gemmStridedBatched", "SDCZH", without=_METHOD)
 @routine("{T}gemm3mStridedBatched", "C", without=_METHOD)
-@routine("{T}gemmBatched", "SDCZH", without=f"{_STRIDES} {_METHOD}")
-@routine("{T}gemm3mBatched", "C", without=f"{_STRIDES} {_METHOD}")
-@routine("{T}gemm_v2", without=f"{_STRIDES} batches {_METHOD}")
-@routine("{T}gemm3m", "CZ", without=f"{_STRIDES} batches {_METHOD}")
-@routine("{T}gemm", "H", without=f"{_STRIDES} batches {_METHOD}")
+@routine("{T}gemmBatched", "SDCZH", without=_METHOD)
+@routine("{T}gemm3mBatched", "C", without=_METHOD)
+@routine("{T}gemm_v2", without=_METHOD)
+@routine("{T}gemm3m", "CZ", without=_METHOD)
+@routine("{T}gemm", "H", without=_METHOD)
 def multiply(
     blas: Blas,
     on_a: Operation,
@@ -83,35 +81,23 @@ def multiply(
     n: Count,
     k: Count,
     alpha: Pointer,
-    a: Pointer,
-    a_type: DataType,
-    lda: Index,
-    stride_a: Stride,
-    b: Pointer,
-    b_type: DataType,
-    ldb: Index,
-    stride_b: Stride,
+    a: MatrixArg,
+    b: MatrixArg,
     beta: Pointer,
-    c: Pointer,
-    c_type: DataType,
-    ldc: Index,
-    stride_c: Stride,
+    c: MatrixArg,
     batches: Count,
     compute_type: Int,
     algorithm: Algorithm,
 ) -> None:
     if "Ex" in blas.name:
         scalars, types = _SINGLE if compute_type is None else computation_of(compute_type)
-        suits_name = compute_type is not None or c_type.is_complex == blas.kind.is_complex
-        fit = a_type == b_type and (a_type, c_type) in types and suits_name
+        suits_name = compute_type is not None or c.kind.is_complex == blas.kind.is_complex
+        fit = a.kind == b.kind and (a.kind, c.kind) in types and suits_name
         require(fit, "these types do not go together", Status.NOT_SUPPORTED)
-        blas.kind = scalars.complex if c_type.is_complex else scalars
-    left, right = blas.matrix(a, lda, m, k, on_a, a_type), blas.matrix(b, ldb, k, n, on_b, b_type)
-    result = blas.matrix(c, ldc, m, kind=c_type)
-    if batches is not None:
-        left, right, result = left.batched(stride_a), right.batched(stride_b), result.batched(stride_c)
+        blas.kind = scalars.complex if c.kind.is_complex else scalars
+    left, right, result = a.view(m, k, on_a), b.view(k, n, on_b), c.view(m)
     if m and n:
         if blas.kind == I32:
             check_alignment(left, right)
         operands = blas.scalar(alpha), left, right, blas.scalar(beta), result, result
-        Gemm(blas.kind.widened, m, n, k, *operands, 1 if batches is None else batches).submit(blas)
+        Gemm(blas.kind.widened, m, n, k, *operands, batches).submit(blas)

@@ -53,7 +53,7 @@ class Matrix(NamedTuple):
     def under(self, operation: int) -> "Matrix":
         return self if operation == PLAIN else self.transposed().conjugated(operation == ADJOINT)
 
-    def batched(self, step: int | None = None) -> "Matrix":
+    def batched(self, step: int | None) -> "Matrix":
         """With no step, the address is that of the members' pointers."""
         return self.having(Trait.INDIRECT) if step is None else self._replace(batch_step=step)
 
@@ -101,8 +101,3 @@ class Scalar(NamedTuple):
 
 
 ZERO, ONE, NOTHING = Scalar(0), Scalar(1), Matrix()
-
-
-def vector(address: int, kind: Format, count: int, step: int) -> Matrix:
-    """With a negative step it starts at the far end."""
-    return Matrix(address, kind, step, start=max(0, (1 - count) * step))

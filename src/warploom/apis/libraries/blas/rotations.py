@@ -3,8 +3,8 @@
 import math
 
 from warploom.apis.cuda.arguments import Pointer
-from warploom.apis.libraries.blas.operands import Scalar, vector
-from warploom.apis.libraries.blas.routines import Blas, Index, routine
+from warploom.apis.libraries.blas.operands import Scalar
+from warploom.apis.libraries.blas.routines import Blas, Index, VectorArg, routine
 from warploom.apis.libraries.compiler import KernelFile
 from warploom.device.status import require
 
@@ -15,33 +15,22 @@ PARAMETER_COUNT = 5  # its form, and its matrix by columns
 
 @routine("{T}rot_v2")
 @routine("{T}{r}rot_v2", "CZ", by_real=True)
-def rotate(
-    blas: Blas,
-    n: Index,
-    x: Pointer,
-    incx: Index,
-    y: Pointer,
-    incy: Index,
-    c: Pointer,
-    s: Pointer,
-    by_real: bool = False,
-) -> None:
+def rotate(blas: Blas, n: Index, x: VectorArg, y: VectorArg, c: Pointer, s: Pointer, by_real: bool = False) -> None:
     cosine, sine = blas.scalar(c, blas.kind.real), blas.scalar(s, blas.kind.real if by_real else blas.kind)
-    _rotate(blas, n, x, incx, y, incy, WHOLE_MATRIX, cosine, sine.conjugated().negated(), sine, cosine)
+    _rotate(blas, n, x, y, WHOLE_MATRIX, cosine, sine.conjugated().negated(), sine, cosine)
 
 
 @routine("{T}rotm_v2", "SD")
-def rotate_modified(
-    blas: Blas, n: Index, x: Pointer, incx: Index, y: Pointer, incy: Index, parameters: Pointer
-) -> None:
+def rotate_modified(blas: Blas, n: Index, x: VectorArg, y: VectorArg, parameters: Pointer) -> None:
     places = (parameters and parameters + index * blas.kind.size for index in range(PARAMETER_COUNT))
-    _rotate(blas, n, x, incx, y, incy, *map(blas.scalar, places))
+    _rotate(blas, n, x, y, *map(blas.scalar, places))
 
 
-def _rotate(blas: Blas, n: int, x: int, incx: int, y: int, incy: int, *parameters: Scalar) -> None:
+def _rotate(blas: Blas, n: int, x: VectorArg, y: VectorArg, *parameters: Scalar) -> None:
     if n > 0:
-        vectors = vector(x, blas.kind, n, incx), vector(y, blas.kind, n, incy)
-        blas.launch(KernelFile("rotations", blas.kind), "rotate", blas.blocks_for(n), *vectors, n, *parameters)
+        blas.launch(
+            KernelFile("rotations", blas.kind), "rotate", blas.blocks_for(n), x.view(n), y.view(n), n, *parameters
+        )
 
 
 @routine("{T}rotg_v2")

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
-from warploom.apis.cuda.arguments import Argument, handle
+from warploom.apis.cuda.arguments import Argument, Pointer, handle
 from warploom.apis.cuda.declarations import F, argument_in, bind
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Scalar, Trait
@@ -80,6 +80,33 @@ DataType: TypeAlias = Annotated[Format, Argument("i", lambda thread, code: forma
 BlasHandle: TypeAlias = Annotated[Handle, handle(Handle)]
 
 
+@dataclass
+class MatrixArg:
+    """The arguments that give a matrix, which is stored by columns."""
+
+    address: Pointer
+    kind: DataType
+    leading: Index
+    stride: Stride
+
+    def view(self, rows: int, columns: int = 0, operation: int = PLAIN) -> Matrix:
+        """It has that shape after the operation."""
+        require(self.leading >= max(1, rows if operation == PLAIN else columns), "a leading dimension is too small")
+        return Matrix(self.address, self.kind, 1, self.leading).under(operation).batched(self.stride)
+
+
+@dataclass
+class VectorArg:
+    address: Pointer
+    kind: DataType
+    step: Index
+    stride: Stride
+
+    def view(self, count: int) -> Matrix:
+        """With a negative step it starts at the far end."""
+        return Matrix(self.address, self.kind, self.step, start=max(0, (1 - count) * self.step)).batched(self.stride)
+
+
 class Blas(Queue):
     """One call. `kind` is the type that its name gives."""
 
@@ -99,19 +126,6 @@ class Blas(Queue):
     def write_number(self, address: int, kind: Format, number: complex) -> None:
         require(address, "the result's address is null")
         (self.upload if self.on_device else self.thread.program.write)(address, bytes_of(number, kind))
-
-    def matrix(
-        self,
-        address: int,
-        leading: int,
-        rows: int,
-        columns: int = 0,
-        operation: int = PLAIN,
-        kind: Format | None = None,
-    ) -> Matrix:
-        """Stored by columns. It has that shape after the operation."""
-        require(leading >= max(1, rows if operation == PLAIN else columns), "a leading dimension is too small")
-        return Matrix(address, kind or self.kind, 1, leading).under(operation)
 
     def copy_of(self, matrix: Matrix, rows: int, columns: int = 1) -> Matrix:
         copy = Matrix(self.scratch(rows * columns * matrix.format.size), matrix.format, 1, rows)
@@ -187,16 +201,19 @@ def in_both_widths(name: str, handler: Callable[..., int | None], arguments: lis
 def routine(pattern: str, letters: str = "SDCZ", without: str = "", **options: Any) -> Callable[[F], F]:
     """Declares a routine for each type's letter, which is T in the pattern; R is that of the type's real part.
 
-    The function gets None for the parameters that this form is `without`, and `options` after them. Only a form that
-    ends in Ex takes its `DataType` parameters from C. In the others, they are the letter's type.
+    The function gets None for the parameters that this form is `without`, and `options` as keywords. As in cuBLAS,
+    only a Batched form takes `batches`, a Strided one strides, and an Ex one types; otherwise the type is the letter's.
     """
 
     def register(function: F) -> F:
-        types = [name for name, hint in function.__annotations__.items() if hint is DataType]
+        fixed: dict[Any, object] = {**dict.fromkeys(without.split()), **options}
+        if "Batched" not in pattern:
+            fixed |= {"batches": 1, Stride: 0}
+        elif "Strided" not in pattern:
+            fixed[Stride] = None  # the address is that of the members' pointers
         for letter in letters if "{" in pattern else "S":
             kind, real = LETTERS[letter], {"C": "S", "Z": "D"}.get(letter, letter)
-            implied = {} if pattern.endswith("Ex") else dict.fromkeys(types, kind)
-            handler, arguments = bind(function, dict.fromkeys(without.split()) | implied | options)
+            handler, arguments = bind(function, fixed if pattern.endswith("Ex") else fixed | {DataType: kind})
             name = pattern.format(T=letter, t=letter.lower(), R=real, r=real.lower())
             in_both_widths(name, partial(_run, handler, kind), [argument_in(BlasHandle), *arguments])
         return function

@@ -1,7 +1,7 @@
 """Loading device code that the program supplies: modules and libraries, which are one thing here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from warploom.apis.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
 from warploom.apis.cuda.binaries import Binary, images_at
@@ -34,36 +34,30 @@ def load_module_file(thread: Thread, result: WordOut, path: Text) -> None:
     _load(thread, result, path, JitOptions(thread, 0, 0, 0), thread.context)
 
 
+@dataclass
+class LibraryOptions:
+    jit_keys: Pointer
+    jit_values: Pointer
+    jit_count: Unsigned
+    keys: Pointer
+    values: Pointer
+    count: Unsigned
+
+    def read(self, thread: Thread) -> JitOptions:
+        require(
+            set(thread.read_array(self.keys, self.count, "i")) <= LIBRARY_OPTIONS, "there is no such library option"
+        )
+        return JitOptions(thread, self.jit_count, self.jit_keys, self.jit_values)
+
+
 @api("cuLibraryLoadData", "cudaLibraryLoadData")
-def load_library(
-    thread: Thread,
-    result: WordOut,
-    image: Pointer,
-    keys: Pointer,
-    values: Pointer,
-    count: Unsigned,
-    library_keys: Pointer,
-    library_values: Pointer,
-    library_count: Unsigned,
-) -> None:
-    _check_library_options(thread, library_keys, library_count)
-    _load(thread, result, image, JitOptions(thread, count, keys, values))
+def load_library(thread: Thread, result: WordOut, image: Pointer, options: LibraryOptions) -> None:
+    _load(thread, result, image, options.read(thread))
 
 
 @api("cuLibraryLoadFromFile", "cudaLibraryLoadFromFile")
-def load_library_file(
-    thread: Thread,
-    result: WordOut,
-    path: Text,
-    keys: Pointer,
-    values: Pointer,
-    count: Unsigned,
-    library_keys: Pointer,
-    library_values: Pointer,
-    library_count: Unsigned,
-) -> None:
-    _check_library_options(thread, library_keys, library_count)
-    _load(thread, result, path, JitOptions(thread, count, keys, values))
+def load_library_file(thread: Thread, result: WordOut, path: Text, options: LibraryOptions) -> None:
+    _load(thread, result, path, options.read(thread))
 
 
 @api("cuModuleUnload")
@@ -140,10 +134,6 @@ def _module(thread: Thread, binary: Binary) -> Module:
     context = thread.process.primary_contexts[0]
     context.started = True
     return context.module(binary)
-
-
-def _check_library_options(thread: Thread, keys: int, count: int) -> None:
-    require(set(thread.read_array(keys, count, "i")) <= LIBRARY_OPTIONS, "there is no such library option")
 
 
 def _load(

@@ -176,12 +176,12 @@ def set_current_flags(thread: Thread, flags: Unsigned) -> None:
     thread.context.flags = _checked_flags(flags) & ~MAP_HOST_FLAG
 
 
-@api("cudaDeviceGetCacheConfig", "cuCtxGetCacheConfig")
+@api("cudaDeviceGetCacheConfig", "cudaThreadGetCacheConfig", "cuCtxGetCacheConfig")
 def cache_preference(thread: Thread, result: IntOut) -> None:
     result.set(thread.context.cache_preference)
 
 
-@api("cudaDeviceSetCacheConfig", "cuCtxSetCacheConfig")
+@api("cudaDeviceSetCacheConfig", "cudaThreadSetCacheConfig", "cuCtxSetCacheConfig")
 def set_cache_preference(thread: Thread, preference: Int) -> None:
     thread.forbid_during_capture()
     enumerator("enum cudaFuncCache", preference)

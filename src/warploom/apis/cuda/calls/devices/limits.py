@@ -20,7 +20,7 @@ L2_SHARES = 16  # persisting lines get a whole number of these parts of the L2
 _READ_ONLY = "CU_LIMIT_SHMEM_SIZE", "CU_LIMIT_CIG_ENABLED"
 
 
-@api("cudaDeviceGetLimit", "cuCtxGetLimit")
+@api("cudaDeviceGetLimit", "cudaThreadGetLimit", "cuCtxGetLimit")
 def limit(thread: Thread, result: WordOut, which: Int) -> None:
     thread.check_no_fault()
     if (name := _name(thread, which)) in _READ_ONLY:
@@ -29,7 +29,7 @@ def limit(thread: Thread, result: WordOut, which: Int) -> None:
         result.set(cast(int, thread.context.limits[name]))
 
 
-@api("cudaDeviceSetLimit", "cuCtxSetLimit")
+@api("cudaDeviceSetLimit", "cudaThreadSetLimit", "cuCtxSetLimit")
 def set_limit(thread: Thread, which: Int, value: Size) -> None:
     thread.forbid_during_capture()
     name, device = _name(thread, which), thread.device

@@ -2,16 +2,7 @@
 
 import struct
 
-from warploom.apis.cuda.arguments import (
-    GraphHandle,
-    Int,
-    IntOut,
-    MaybeWordOut,
-    Pointer,
-    Size,
-    StreamHandle,
-    Unsigned,
-)
+from warploom.apis.cuda.arguments import GraphHandle, Int, IntOut, MaybeWordOut, Pointer, Size, StreamHandle, Unsigned
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.nodes import check_edges_plain, pack_edges, read_dependencies
 from warploom.apis.cuda.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread

@@ -1,16 +1,25 @@
 """Copies to and from CUDA arrays. Positions along a row are in bytes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from warploom.apis.cuda.arguments import ArrayHandle, Int, Pointer, Size, StreamHandle
 from warploom.apis.cuda.copy_order import start_transfer, transfer
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.regions import Direction, array_direction, copy
 from warploom.apis.cuda.thread import Thread
-from warploom.device.images.arrays import Array
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
 from warploom.device.work.transfers import Copy, Extent, Region
+
+
+@dataclass
+class Position:
+    array: ArrayHandle
+    x: Size
+    y: Size
+
+    def region(self, extent: Extent) -> Region:
+        return self.array.region((self.x, self.y, 0), extent)
 
 
 def _rows(address: int, pitch: int, extent: Extent) -> Region:
@@ -20,64 +29,30 @@ def _rows(address: int, pitch: int, extent: Extent) -> Region:
 
 @transfer(["cudaMemcpy2DToArray"], ["cudaMemcpy2DToArrayAsync"])
 def copy_rows_to_array(
-    thread: Thread,
-    target: ArrayHandle,
-    x: Size,
-    y: Size,
-    source: Pointer,
-    pitch: Size,
-    width: Size,
-    height: Size,
-    kind: Int,
+    thread: Thread, target: Position, source: Pointer, pitch: Size, width: Size, height: Size, kind: Int
 ) -> Copy:
     extent, direction = Extent(width, height), array_direction(kind, to_array=True, from_array=False)
-    return copy(thread, target.region((x, y, 0), extent), _rows(source, pitch, extent), extent, direction)
+    return copy(thread, target.region(extent), _rows(source, pitch, extent), extent, direction)
 
 
 @transfer(["cudaMemcpy2DFromArray"], ["cudaMemcpy2DFromArrayAsync"])
 def copy_rows_from_array(
-    thread: Thread,
-    target: Pointer,
-    pitch: Size,
-    source: ArrayHandle,
-    x: Size,
-    y: Size,
-    width: Size,
-    height: Size,
-    kind: Int,
+    thread: Thread, target: Pointer, pitch: Size, source: Position, width: Size, height: Size, kind: Int
 ) -> Copy:
     extent, direction = Extent(width, height), array_direction(kind, to_array=False, from_array=True)
-    return copy(thread, _rows(target, pitch, extent), source.region((x, y, 0), extent), extent, direction)
+    return copy(thread, _rows(target, pitch, extent), source.region(extent), extent, direction)
 
 
-@transfer(["cuMemcpyAtoA_v2"], [], to_y=0, y=0, height=1, kind=Direction.DEFAULT)
 @transfer(["cudaMemcpy2DArrayToArray"], [])
 def copy_rows_between_arrays(
-    thread: Thread,
-    target: ArrayHandle,
-    to_x: Size,
-    to_y: Size,
-    source: ArrayHandle,
-    x: Size,
-    y: Size,
-    width: Size,
-    height: Size,
-    kind: Int,
+    thread: Thread, target: Position, source: Position, width: Size, height: Size, kind: Int
 ) -> Copy:
     extent, direction = Extent(width, height), array_direction(kind, to_array=True, from_array=True)
-    return copy(thread, target.region((to_x, to_y, 0), extent), source.region((x, y, 0), extent), extent, direction)
+    return copy(thread, target.region(extent), source.region(extent), extent, direction)
 
 
-class _Place(NamedTuple):
-    """The start of a run of bytes that goes on from the end of one row to the next."""
-
-    array: Array
-    x: int
-    y: int = 0
-
-
-def _next_piece(end: _Place | int, done: int, size: int) -> tuple[Region, int]:
-    """Where a run goes on after `done` bytes, and how many of the rest lie together there."""
+def _next_piece(end: Position | int, done: int, size: int) -> tuple[Region, int]:
+    """A run of bytes wraps from row to row. This is where it is after `done` bytes, and how many follow in that row."""
     if isinstance(end, int):
         return Region(end + done), size - done
     row_bytes = end.array.extent.width
@@ -87,10 +62,10 @@ def _next_piece(end: _Place | int, done: int, size: int) -> tuple[Region, int]:
 
 
 def _copy_run(
-    thread: Thread, target: _Place | int, source: _Place | int, size: int, kind: int, stream: Stream | None = None
+    thread: Thread, target: Position | int, source: Position | int, size: int, kind: int, stream: Stream | None = None
 ) -> None:
     """Without a stream, it blocks. As on hardware, rows are copied up to the one that does not fit."""
-    direction = array_direction(kind, isinstance(target, _Place), isinstance(source, _Place))
+    direction = array_direction(kind, isinstance(target, Position), isinstance(source, Position))
     done = 0
     while done < size:
         (to, room), (origin, available) = (_next_piece(end, done, size) for end in (target, source))
@@ -102,39 +77,37 @@ def _copy_run(
 @api("cudaMemcpyToArray", stream=None)
 @api("cudaMemcpyToArrayAsync")
 def copy_to_array(
-    thread: Thread, target: ArrayHandle, x: Size, y: Size, source: Pointer, size: Size, kind: Int, stream: StreamHandle
+    thread: Thread, target: Position, source: Pointer, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
-    _copy_run(thread, _Place(target, x, y), source, size, kind, stream)
+    _copy_run(thread, target, source, size, kind, stream)
 
 
 @api("cudaMemcpyFromArray", stream=None)
 @api("cudaMemcpyFromArrayAsync")
 def copy_from_array(
-    thread: Thread, target: Pointer, source: ArrayHandle, x: Size, y: Size, size: Size, kind: Int, stream: StreamHandle
+    thread: Thread, target: Pointer, source: Position, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
-    _copy_run(thread, target, _Place(source, x, y), size, kind, stream)
+    _copy_run(thread, target, source, size, kind, stream)
 
 
 @api("cudaMemcpyArrayToArray")
-def copy_between_arrays(
-    thread: Thread,
-    target: ArrayHandle,
-    to_x: Size,
-    to_y: Size,
-    source: ArrayHandle,
-    x: Size,
-    y: Size,
-    size: Size,
-    kind: Int,
-) -> None:
-    _copy_run(thread, _Place(target, to_x, to_y), _Place(source, x, y), size, kind)
+def copy_between_arrays(thread: Thread, target: Position, source: Position, size: Size, kind: Int) -> None:
+    _copy_run(thread, target, source, size, kind)
 
 
 @transfer(["cuMemcpyHtoA_v2", "cuMemcpyDtoA_v2"], ["cuMemcpyHtoAAsync_v2"])
 def copy_to_row(thread: Thread, target: ArrayHandle, x: Size, source: Pointer, size: Size) -> Copy:
-    return copy_rows_to_array(thread, target, x, 0, source, size, size, 1, Direction.DEFAULT)
+    return copy_rows_to_array(thread, Position(target, x, 0), source, size, size, 1, Direction.DEFAULT)
 
 
 @transfer(["cuMemcpyAtoH_v2", "cuMemcpyAtoD_v2"], ["cuMemcpyAtoHAsync_v2"])
 def copy_from_row(thread: Thread, target: Pointer, source: ArrayHandle, x: Size, size: Size) -> Copy:
-    return copy_rows_from_array(thread, target, size, source, x, 0, size, 1, Direction.DEFAULT)
+    return copy_rows_from_array(thread, target, size, Position(source, x, 0), size, 1, Direction.DEFAULT)
+
+
+@transfer(["cuMemcpyAtoA_v2"], [])
+def copy_between_rows(
+    thread: Thread, target: ArrayHandle, to_x: Size, source: ArrayHandle, x: Size, size: Size
+) -> Copy:
+    ends = Position(target, to_x, 0), Position(source, x, 0)
+    return copy_rows_between_arrays(thread, *ends, size, 1, Direction.DEFAULT)

@@ -13,7 +13,7 @@ from warploom.apis.cuda.arguments import (
     checked_ordinal,
     struct_at,
 )
-from warploom.apis.cuda.copy_order import SourceOrder, check_batch, spread_over_batch, start_batched, transfer
+from warploom.apis.cuda.copy_order import BatchAttributes, SourceOrder, check_batch, start_batched, transfer
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.locations import check_location
 from warploom.apis.cuda.nodes import node_calls
@@ -57,14 +57,12 @@ def copy_batch(
     sources: Pointer,
     sizes: Pointer,
     count: Size,
-    attributes: Pointer,
-    first_copies: Pointer,
-    attribute_count: Size,
+    attributes: BatchAttributes,
     stream: StreamHandle,
 ) -> None:
     check_batch(stream, count, 0)
     rows = zip(*(thread.read_array(column, count) for column in (targets, sources, sizes)), strict=True)
-    asked = spread_over_batch(thread, count, attributes, "struct cudaMemcpyAttributes", first_copies, attribute_count)
+    asked = attributes.of_members(thread, count, "struct cudaMemcpyAttributes")
     for hint in (hint for each in set(asked) for hint in (each.srcLocHint, each.dstLocHint) if hint.type):
         check_location(thread, hint.type, hint.id)
     _start_batch(thread, [copy_bytes(thread, to, at, size, Direction.DEFAULT) for to, at, size in rows], asked, stream)

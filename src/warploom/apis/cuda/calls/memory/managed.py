@@ -14,7 +14,7 @@ from warploom.apis.cuda.arguments import (
     enumerator,
 )
 from warploom.apis.cuda.calls.memory.allocation import allocate
-from warploom.apis.cuda.copy_order import check_batch, spread_over_batch
+from warploom.apis.cuda.copy_order import BatchAttributes, check_batch
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.locations import Place, check_location
 from warploom.apis.cuda.thread import Thread
@@ -63,14 +63,12 @@ def prefetch_batch(
     starts: Pointer,
     sizes: Pointer,
     count: Size,
-    places: Pointer,
-    first_ranges: Pointer,
-    place_count: Size,
+    places: BatchAttributes,
     flags: Size,
     stream: StreamHandle,
 ) -> None:
     ranges = _batch(thread, starts, sizes, count, flags, stream)
-    locations = spread_over_batch(thread, count, places, "struct cudaMemLocation", first_ranges, place_count)
+    locations = places.of_members(thread, count, "struct cudaMemLocation")
     for (address, size), where in zip(ranges, locations, strict=True):
         prefetch(thread, address, size, (where.type, where.id), 0, stream)
 

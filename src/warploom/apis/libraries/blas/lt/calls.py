@@ -1,6 +1,8 @@
 """cuBLASLt's calls: a product with an epilogue, the choice of its algorithm, and a change of layout."""
 
 import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from warploom.apis.cuda.arguments import Int, IntOut, Pointer, Size, WordOut
 from warploom.apis.libraries.blas.calls import STAND_IN
@@ -8,7 +10,6 @@ from warploom.apis.libraries.blas.lt import matmul as rules
 from warploom.apis.libraries.blas.lt.descriptors import (
     LayoutHandle,
     LtLayout,
-    Matmul,
     MatmulHandle,
     MaybeLayoutHandle,
     PreferenceHandle,
@@ -36,12 +37,19 @@ TRANSFORM_TYPES = {
 }
 
 
-def _product(
-    caller: Caller, how: Matmul, a: LtLayout, b: LtLayout, c: LtLayout | None, d: LtLayout, *addresses: int
-) -> Gemm:
-    """A question about a product has no addresses."""
-    has_fp8 = caller.thread.gpu.architecture.has_fp8
-    return rules.product_of(how, [a, b, c or d, d], list(addresses) or [0] * 4, has_fp8)
+@dataclass
+class Problem:
+    """The descriptors of a product."""
+
+    how: MatmulHandle
+    a: LayoutHandle
+    b: LayoutHandle
+    c: MaybeLayoutHandle
+    d: LayoutHandle
+
+    def product(self, caller: Caller, addresses: Sequence[int] = (0, 0, 0, 0)) -> Gemm:
+        layouts = [self.a, self.b, self.c or self.d, self.d]
+        return rules.product_of(self.how, layouts, addresses, caller.thread.gpu.architecture.has_fp8)
 
 
 def _check_chosen(caller: Caller, algorithm: int, status: Status = Status.INVALID_VALUE) -> None:
@@ -70,7 +78,10 @@ def multiply(
     workspace_bytes: Size,
     stream: Pointer,
 ) -> None:
-    product, mode = _product(caller, how, a_layout, b_layout, c_layout, d_layout, a, b, c, d), how["pointer_mode"]
+    product, mode = (
+        Problem(how, a_layout, b_layout, c_layout, d_layout).product(caller, (a, b, c, d)),
+        how["pointer_mode"],
+    )
     require(c != d or product.c == product.d, "a product in place has one layout for C and D")
     require(bool(how["bias"]) == bool(how["epilogue"] & rules.BIAS), "a bias goes with its epilogue")
     keeps_input = how["epilogue"] & rules.AUXILIARY
@@ -88,18 +99,8 @@ def multiply(
 
 
 @STAND_IN.api("cublasLtMatmulAlgoCheck")
-def check_algorithm(
-    caller: Caller,
-    handle: BlasHandle,
-    how: MatmulHandle,
-    a: LayoutHandle,
-    b: LayoutHandle,
-    c: MaybeLayoutHandle,
-    d: LayoutHandle,
-    algorithm: Pointer,
-    result: WordOut,
-) -> None:
-    _product(caller, how, a, b, c, d)
+def check_algorithm(caller: Caller, handle: BlasHandle, problem: Problem, algorithm: Pointer, result: WordOut) -> None:
+    problem.product(caller)
     _check_chosen(caller, algorithm)
     result.write(HEURISTIC_RESULT)
 
@@ -108,11 +109,7 @@ def check_algorithm(
 def choose_algorithms(
     caller: Caller,
     handle: BlasHandle,
-    how: MatmulHandle,
-    a: LayoutHandle,
-    b: LayoutHandle,
-    c: MaybeLayoutHandle,
-    d: LayoutHandle,
+    problem: Problem,
     preference: PreferenceHandle,
     wanted: Int,
     results: WordOut,
@@ -120,7 +117,7 @@ def choose_algorithms(
 ) -> None:
     found.set(0)  # also when it fails
     require(wanted > 0, "no algorithm is asked for")
-    product = _product(caller, how, a, b, c, d)
+    product = problem.product(caller)
     if preference["search_mode"] == LIMITED_TO_ALGORITHM:
         _check_chosen(caller, results.address)
     least = rules.FP8_ALIGNMENT if product.a.format in EIGHT_BIT_FLOATS else 1

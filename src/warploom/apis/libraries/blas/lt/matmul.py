@@ -1,5 +1,7 @@
 """Which products cuBLASLt accepts, and what their descriptors mean."""
 
+from collections.abc import Sequence
+
 from warploom.apis.libraries.blas.gemm import FIRST_COMPUTE_TYPE, PEDANTIC_SINGLE, check_alignment, computation_of
 from warploom.apis.libraries.blas.lt.descriptors import LtLayout, Matmul
 from warploom.apis.libraries.blas.operands import ADJOINT, NOTHING, ONE, PLAIN, ZERO, Matrix, Scalar
@@ -36,7 +38,7 @@ def matrix_of(address: int, layout: LtLayout, operation: int = PLAIN) -> Matrix:
     return matrix.under(operation).batched(None if layout["batch_mode"] == POINTER_ARRAY else layout["batch_step"])
 
 
-def product_of(how: Matmul, layouts: list[LtLayout], addresses: list[int], has_fp8: bool) -> Gemm:
+def product_of(how: Matmul, layouts: list[LtLayout], addresses: Sequence[int], has_fp8: bool) -> Gemm:
     """All of the product but alpha and beta. The layouts and addresses are those of A, B, C and D."""
     operations = how["on_a"], how["on_b"], how["on_c"], PLAIN
     (rows, depth), (b_rows, columns), *results = map(shape_of, layouts, operations)
