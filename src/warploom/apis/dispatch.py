@@ -53,6 +53,8 @@ class Call:
                 convert(thread, *unpack(frame, offset)) if convert else unpack(frame, offset)[0]
                 for unpack, offset, convert in self._fields
             ]
+            if not self._declaration.capturable:
+                thread.forbid_during_capture()
             return self._declaration.handler(thread, *leading, *arguments) or 0
         except (DeviceError, OutOfMemoryError) as refusal:
             status = status_of(refusal)

@@ -20,12 +20,15 @@ class Declaration(NamedTuple):
     # The handler gets that number before the arguments.
     deferred: bool = False
     before_init: bool = False  # a driver call that needs no cuInit
+    capturable: bool = True  # otherwise it is refused during a capture, whose graph would leave it out
 
 
 DECLARATIONS: dict[str, Declaration] = {}
 
 
-def api(*names: str, deferred: bool = False, before_init: bool = False, **fixed: object) -> Callable[[F], F]:
+def api(
+    *names: str, deferred: bool = False, before_init: bool = False, capturable: bool = True, **fixed: object
+) -> Callable[[F], F]:
     """Declares the runtime's and the driver's calls of these names, and their per-thread-stream forms.
 
     These calls lack the function's parameters that are named in `fixed`, which gives their values.
@@ -37,7 +40,7 @@ def api(*names: str, deferred: bool = False, before_init: bool = False, **fixed:
         for name in code.co_varnames[2 if deferred else 1 : code.co_argcount - len(function.__defaults__ or ())]:
             is_given = name in fixed or _comes_from_c(function.__annotations__.get(name))
             assert is_given, f"give {names[0]}'s parameters types from cuda/arguments.py"
-        declare(names, Declaration(*bind(function, fixed), deferred, before_init))
+        declare(names, Declaration(*bind(function, fixed), deferred, before_init, capturable))
         return function
 
     return register

@@ -6,11 +6,13 @@ from typing import Any
 from warploom.apis.cuda.arguments import enumerator
 from warploom.apis.cuda.headers import ffi
 from warploom.apis.cuda.launch_attributes import attribute_name, attribute_settings
-from warploom.apis.cuda.thread import Thread
+from warploom.apis.cuda.thread import Thread, number
 from warploom.device.status import require
-from warploom.device.work.graphs import Node
+from warploom.device.streams import Capture, Event
+from warploom.device.work.graphs import LAUNCH_ORDER_EDGE, PLAIN_EDGE, PROGRAMMATIC_EDGE, PROGRAMMATIC_START_EDGE, Node
+from warploom.device.work.launches import KernelLaunch
 
-_VALUE = "cudaLaunchAttributeValue"
+_ATTRIBUTE, _VALUE = "cudaLaunchAttribute", "cudaLaunchAttributeValue"
 
 # Each attribute's member of the union.
 _OF_BOTH = {
@@ -62,6 +64,28 @@ def give_device_node(thread: Thread, node: Node, address: int) -> None:
     """Puts in a union the name by which kernels would update the node."""
     address += ffi().offsetof(_VALUE, "deviceUpdatableKernelNode", "devNode")
     thread.write_array(address, [thread.handles.of(node)])
+
+
+def keep_captured(thread: Thread, capture: Capture, configuration: Any) -> None:
+    """Turns the attributes of a launch that was just captured into those of its node, and into the data of edges."""
+    node = capture.graph.nodes[-1]
+    address, count = number(configuration.attrs), configuration.numAttrs
+    attributes = thread.read_structs(address, _ATTRIBUTE, count)
+    for index in reversed(range(count)):  # of an attribute that is given twice, the first counts
+        name, value = attribute_name(attributes[index].id), attributes[index].val
+        if name in OF_NODES:
+            node.attributes = {**node.attributes, name: bytes_of(name, value)}
+            if name == "DeviceUpdatableKernelNode" and node.is_device_updatable:
+                give_device_node(thread, node, address + ffi().offsetof(f"{_ATTRIBUTE}[]", index, "val"))
+        elif name == "ProgrammaticStreamSerialization" and value.programmaticStreamSerializationAllowed:
+            for earlier, edge in node.dependencies.items():
+                if edge == PLAIN_EDGE and isinstance(earlier.work, KernelLaunch):
+                    earlier.dependents[node] = node.dependencies[earlier] = PROGRAMMATIC_EDGE
+        elif name in ("ProgrammaticEvent", "LaunchCompletionEvent"):
+            asked = value.programmaticEvent  # the other kind begins with the same fields
+            trigger = PROGRAMMATIC_START_EDGE if asked.triggerAtBlockStart else PROGRAMMATIC_EDGE
+            event = thread.handles.get(number(asked.event), Event)
+            event.captured = capture, {node: trigger if name == "ProgrammaticEvent" else LAUNCH_ORDER_EDGE}
 
 
 def _size(name: str) -> int:

@@ -10,7 +10,7 @@ from warploom.device.memory.allocations import Access
 from warploom.isa.binary.names import printable
 
 
-class Mapping(NamedTuple):
+class MappedRange(NamedTuple):
     start: int
     end: int
     access: Access
@@ -20,13 +20,13 @@ class Mapping(NamedTuple):
     path: str
 
 
-def mappings_within(pid: int, start: int, end: int) -> Iterator[Mapping]:
+def mappings_within(pid: int, start: int, end: int) -> Iterator[MappedRange]:
     for line in os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).split("\n")[:-1]:
         addresses, rights, offset, _, inode, *path = line.split(maxsplit=5)
         low, high = (int(each, 16) for each in addresses.split("-"))
         if low < end and start < high:
             access = {"rw": Access.READ_WRITE, "r-": Access.READ}.get(rights[:2], Access.NONE)
-            yield Mapping(low, high, access, rights.endswith("s"), int(offset, 16), int(inode), "".join(path))
+            yield MappedRange(low, high, access, rights.endswith("s"), int(offset, 16), int(inode), "".join(path))
 
 
 def file_holding(pid: int, address: int) -> str | None:
@@ -36,7 +36,7 @@ def file_holding(pid: int, address: int) -> str | None:
     return None
 
 
-def open_file(pid: int, mapping: Mapping) -> int | None:
+def open_file(pid: int, mapping: MappedRange) -> int | None:
     """A descriptor for writing. A file that has lost its name may still be open in the program."""
     process = Path(f"/proc/{pid}")
     by_address = process / "map_files" / f"{mapping.start:x}-{mapping.end:x}"  # this takes privileges

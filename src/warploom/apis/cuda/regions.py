@@ -1,8 +1,10 @@
 """Checks the ends of a copy or a fill, and finds which process's memory each is."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from warploom.apis.cuda.arguments import Pointer, Size
 from warploom.apis.cuda.thread import Thread, number
 from warploom.device.images.arrays import Array
 from warploom.device.memory.allocations import Access, Kind
@@ -24,6 +26,14 @@ _TO_DEVICE = Direction.HOST_TO_DEVICE, Direction.DEVICE_TO_DEVICE
 _FROM_DEVICE = Direction.DEVICE_TO_HOST, Direction.DEVICE_TO_DEVICE
 HOST_MEMORY, DEVICE_MEMORY, ARRAY_MEMORY, UNIFIED_MEMORY = 1, 2, 3, 4  # of CUmemorytype
 _POINTER_OPERAND, _ARRAY_OPERAND = 1, 2
+
+
+@dataclass
+class Rows:
+    """The arguments that give one end of a copy in two dimensions."""
+
+    address: Pointer
+    pitch: Size
 
 
 def direction_of(kind: int) -> Direction:

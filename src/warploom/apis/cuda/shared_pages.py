@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from mmap import PAGESIZE
 
-from warploom.apis.cuda.mappings import Mapping, mappings_within, open_file
+from warploom.apis.cuda.mappings import MappedRange, mappings_within, open_file
 from warploom.apis.cuda.program import Program
 from warploom.device.memory.allocations import Access, Allocation
 from warploom.errors import UnsupportedError
@@ -78,7 +78,7 @@ class SharedPages:
                 self._program.unshare(page, PAGESIZE)
                 self._memory.free(self._edges.pop(page).home)
 
-    def _map_file(self, mappings: list[Mapping], start: int, end: int, access: Access) -> int:
+    def _map_file(self, mappings: list[MappedRange], start: int, end: int, access: Access) -> int:
         """Moving these pages would cut them off from their file, and from other processes."""
         mapping, *others = mappings
         if others or (file := open_file(self._program.pid, mapping)) is None:

@@ -6,13 +6,7 @@ from warploom.apis.cuda.arguments import Argument, Int, Pointer
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.libraries.blas.operands import Matrix, Trait
 from warploom.apis.libraries.blas.products import Gemm
-from warploom.apis.libraries.blas.routines import (
-    Blas,
-    Count,
-    MatrixArg,
-    Operation,
-    routine,
-)
+from warploom.apis.libraries.blas.routines import Blas, Count, MatrixArg, Operation, routine
 from warploom.apis.libraries.formats import BF16, C32, C64, CI8, F16, F32, F64, I8, I32, Format
 from warploom.device.status import DeviceError, Status, require
 

@@ -6,16 +6,7 @@ from typing import Any
 from warploom.apis.cuda.arguments import Pointer
 from warploom.apis.libraries.blas.operands import ADJOINT, ONE, PLAIN, TRANSPOSE, ZERO, Matrix, Trait
 from warploom.apis.libraries.blas.products import Gemm
-from warploom.apis.libraries.blas.routines import (
-    Blas,
-    Count,
-    Flag,
-    MatrixArg,
-    Operation,
-    Step,
-    VectorArg,
-    routine,
-)
+from warploom.apis.libraries.blas.routines import Blas, Count, Flag, MatrixArg, Operation, Step, VectorArg, routine
 from warploom.apis.libraries.formats import BF16, F16, F32, Format
 from warploom.device.status import require
 

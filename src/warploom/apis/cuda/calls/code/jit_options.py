@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
+from warploom.apis.cuda.arguments import Pointer, Unsigned
 from warploom.apis.cuda.headers import enum_names
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import DeviceError, Status, require
@@ -34,21 +36,28 @@ _OF_AN_INPUT = {*_ASSEMBLER_OPTIONS, "MAX_REGISTERS", "THREADS_PER_BLOCK", "OPTI
 _OF_AN_INPUT |= {"LOG_VERBOSE", "NEW_SM3X_OPT", "FAST_COMPILE", "SPLIT_COMPILE"}
 
 
+@dataclass
+class JitArguments:
+    count: Unsigned = 0
+    keys: Pointer = 0
+    values: Pointer = 0
+
+
 class JitOptions:
     """The program's array of values also takes the answers, for as long as a link lasts."""
 
-    def __init__(self, thread: Thread, count: int, keys: int, values: int, link: "JitOptions | None" = None) -> None:
+    def __init__(self, thread: Thread, asked: JitArguments, link: "JitOptions | None" = None) -> None:
         """With the options of a `link`, these are for one of its inputs."""
         self._program, self._gpu = thread.program, thread.gpu
         self._places: dict[str, int] = {}
         self._values: dict[str, int] = {}
         self._logs: dict[str, list[str]] = link._logs if link else {log: [] for log in _LOGS}
-        given = zip(thread.read_array(keys, count, "i"), thread.read_array(values, count), strict=True)
-        for index, (key, value) in enumerate(given):
+        keys, values = thread.read_array(asked.keys, asked.count, "i"), thread.read_array(asked.values, asked.count)
+        for index, (key, value) in enumerate(zip(keys, values, strict=True)):
             name = enum_names("CUjit_option").get(key, "").removeprefix("CU_JIT_")
             require(name in _OF_AN_INPUT if link else name not in ("", "NUM_OPTIONS"), f"option {key} does not apply")
             if name not in self._values:
-                self._places[name], self._values[name] = values + 8 * index, value
+                self._places[name], self._values[name] = asked.values + 8 * index, value
         self._check()
         if link:
             self._values = link._values | self._values

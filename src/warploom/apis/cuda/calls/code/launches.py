@@ -12,8 +12,8 @@ from warploom.apis.cuda.arguments import (
     function_symbol,
     struct_at,
 )
-from warploom.apis.cuda.captured_launches import keep_attributes
 from warploom.apis.cuda.declarations import api
+from warploom.apis.cuda.kept_attributes import keep_captured
 from warploom.apis.cuda.launch_attributes import read_attributes, shape_of
 from warploom.apis.cuda.thread import Thread, number
 from warploom.device.modules.code import Kernel
@@ -76,7 +76,7 @@ def launch_configured(
     for event in events:
         stream.record(event)
     if stream.capture:
-        keep_attributes(thread, stream.capture, asked)
+        keep_captured(thread, stream.capture, asked)
 
 
 def read_parameters(thread: Thread, kernel: Kernel, arguments: int, extra: int = 0) -> bytes:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from warploom.apis.cuda.arguments import Int, MaybeWordOut, Pointer, Size, Text, Unsigned, WordOut, handle
-from warploom.apis.cuda.calls.code.jit_options import JitOptions
+from warploom.apis.cuda.arguments import Int, MaybeWordOut, Pointer, Size, Text, WordOut, handle
+from warploom.apis.cuda.calls.code.jit_options import JitArguments, JitOptions
 from warploom.apis.cuda.calls.code.modules import read_file
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.thread import Thread
@@ -64,9 +64,9 @@ LinkHandle = Annotated[Link, handle(Link)]
 
 
 @api("cuLinkCreate", "cuLinkCreate_v2")
-def create(thread: Thread, count: Unsigned, keys: Pointer, values: Pointer, result: WordOut) -> None:
+def create(thread: Thread, asked: JitArguments, result: WordOut) -> None:
     thread.device.check()
-    options = JitOptions(thread, count, keys, values)
+    options = JitOptions(thread, asked)
     require("FALLBACK_STRATEGY" not in options, "a link has no fallback")
     options.answer()
     result.set_handle(Link(options, options.target))
@@ -74,26 +74,16 @@ def create(thread: Thread, count: Unsigned, keys: Pointer, values: Pointer, resu
 
 @api("cuLinkAddData", "cuLinkAddData_v2")
 def add_data(
-    thread: Thread,
-    link: LinkHandle,
-    kind: Int,
-    data: Pointer,
-    size: Size,
-    name: Pointer,
-    count: Unsigned,
-    keys: Pointer,
-    values: Pointer,
+    thread: Thread, link: LinkHandle, kind: Int, data: Pointer, size: Size, name: Pointer, asked: JitArguments
 ) -> None:
     require(data and size <= MAX_IMAGE_BYTES, "the input is null, or too large")
-    options = JitOptions(thread, count, keys, values, link.options)
+    options = JitOptions(thread, asked, link.options)
     link.add(kind, thread.program.read(data, size), thread.read_name(name) if name else "the input", options)
 
 
 @api("cuLinkAddFile", "cuLinkAddFile_v2")
-def add_file(
-    thread: Thread, link: LinkHandle, kind: Int, path: Text, count: Unsigned, keys: Pointer, values: Pointer
-) -> None:
-    link.add(kind, read_file(thread, path), path, JitOptions(thread, count, keys, values, link.options))
+def add_file(thread: Thread, link: LinkHandle, kind: Int, path: Text, asked: JitArguments) -> None:
+    link.add(kind, read_file(thread, path), path, JitOptions(thread, asked, link.options))
 
 
 @api("cuLinkComplete")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from warploom.apis.cuda.arguments import BinaryHandle, IntOut, MaybeWordOut, Pointer, Text, Unsigned, WordOut
 from warploom.apis.cuda.binaries import Binary, images_at
-from warploom.apis.cuda.calls.code.jit_options import JitOptions
+from warploom.apis.cuda.calls.code.jit_options import JitArguments, JitOptions
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.process import Context
 from warploom.apis.cuda.thread import Thread
@@ -21,17 +21,15 @@ EAGER_LOADING, LAZY_LOADING = 1, 2
 LIBRARY_OPTIONS = {0, 1}  # a table for unified functions, and a promise to keep the binary; neither matters here
 
 
-@api("cuModuleLoadData", "cuModuleLoadFatBinary", count=0, keys=0, values=0)
+@api("cuModuleLoadData", "cuModuleLoadFatBinary", asked=JitArguments())
 @api("cuModuleLoadDataEx")
-def load_module(
-    thread: Thread, result: WordOut, image: Pointer, count: Unsigned, keys: Pointer, values: Pointer
-) -> None:
-    _load(thread, result, image, JitOptions(thread, count, keys, values), thread.context)
+def load_module(thread: Thread, result: WordOut, image: Pointer, asked: JitArguments) -> None:
+    _load(thread, result, image, JitOptions(thread, asked), thread.context)
 
 
 @api("cuModuleLoad")
 def load_module_file(thread: Thread, result: WordOut, path: Text) -> None:
-    _load(thread, result, path, JitOptions(thread, 0, 0, 0), thread.context)
+    _load(thread, result, path, JitOptions(thread, JitArguments()), thread.context)
 
 
 @dataclass
@@ -47,7 +45,7 @@ class LibraryOptions:
         require(
             set(thread.read_array(self.keys, self.count, "i")) <= LIBRARY_OPTIONS, "there is no such library option"
         )
-        return JitOptions(thread, self.jit_count, self.jit_keys, self.jit_values)
+        return JitOptions(thread, JitArguments(self.jit_count, self.jit_keys, self.jit_values))
 
 
 @api("cuLibraryLoadData", "cudaLibraryLoadData")
@@ -60,16 +58,14 @@ def load_library_file(thread: Thread, result: WordOut, path: Text, options: Libr
     _load(thread, result, path, options.read(thread))
 
 
-@api("cuModuleUnload")
+@api("cuModuleUnload", capturable=False)
 def unload_module(thread: Thread, binary: BinaryHandle) -> None:
-    thread.forbid_during_capture()
     require(binary.context, "the module is a library's", Status.NOT_PERMITTED)
     thread.process.unload(binary)
 
 
-@api("cuLibraryUnload", "cudaLibraryUnload")
+@api("cuLibraryUnload", "cudaLibraryUnload", capturable=False)
 def unload_library(thread: Thread, binary: BinaryHandle) -> None:
-    thread.forbid_during_capture()
     thread.process.unload(binary)
 
 

@@ -181,9 +181,8 @@ def cache_preference(thread: Thread, result: IntOut) -> None:
     result.set(thread.context.cache_preference)
 
 
-@api("cudaDeviceSetCacheConfig", "cudaThreadSetCacheConfig", "cuCtxSetCacheConfig")
+@api("cudaDeviceSetCacheConfig", "cudaThreadSetCacheConfig", "cuCtxSetCacheConfig", capturable=False)
 def set_cache_preference(thread: Thread, preference: Int) -> None:
-    thread.forbid_during_capture()
     enumerator("enum cudaFuncCache", preference)
     thread.context.prefer_cache(preference)
 
@@ -193,10 +192,9 @@ def bank_size(thread: Thread, result: IntOut) -> None:
     result.set(FOUR_BYTE_BANKS)
 
 
-@api("cudaDeviceSetSharedMemConfig", "cuCtxSetSharedMemConfig")
+@api("cudaDeviceSetSharedMemConfig", "cuCtxSetSharedMemConfig", capturable=False)
 def set_bank_size(thread: Thread, size: Int) -> None:
     """The size of the banks is fixed, and CUDA ignores the request."""
-    thread.forbid_during_capture()
     enumerator("enum cudaSharedMemConfig", size)
 
 

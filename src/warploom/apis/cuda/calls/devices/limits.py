@@ -29,9 +29,8 @@ def limit(thread: Thread, result: WordOut, which: Int) -> None:
         result.set(cast(int, thread.context.limits[name]))
 
 
-@api("cudaDeviceSetLimit", "cudaThreadSetLimit", "cuCtxSetLimit")
+@api("cudaDeviceSetLimit", "cudaThreadSetLimit", "cuCtxSetLimit", capturable=False)
 def set_limit(thread: Thread, which: Int, value: Size) -> None:
-    thread.forbid_during_capture()
     name, device = _name(thread, which), thread.device
     require(name not in _READ_ONLY, "this limit can only be read", Status.NOT_PERMITTED)
     if name == "cudaLimitMaxL2FetchGranularity":

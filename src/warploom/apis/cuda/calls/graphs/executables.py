@@ -46,9 +46,8 @@ def instantiate_with(thread: Thread, result: WordOut, graph: Pointer, parameters
         thread.program.write(parameters, bytes(ffi().buffer(asked)))
 
 
-@api("cudaGraphExecDestroy", "cuGraphExecDestroy")
+@api("cudaGraphExecDestroy", "cuGraphExecDestroy", capturable=False)
 def destroy(thread: Thread, executable: ExecutableHandle) -> None:
-    thread.forbid_during_capture()
     _discard(thread, executable)
 
 

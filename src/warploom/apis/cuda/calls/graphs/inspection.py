@@ -80,14 +80,10 @@ def child_of(thread: Thread, node: NodeHandle, result: WordOut) -> None:
     result.set_handle(work_of(node, Graph))
 
 
-@api("cudaGraphEventRecordNodeGetEvent", "cuGraphEventRecordNodeGetEvent")
-def recorded_event(thread: Thread, node: NodeHandle, result: WordOut) -> None:
-    result.set_handle(work_of(node, RecordEvent).event)
-
-
-@api("cudaGraphEventWaitNodeGetEvent", "cuGraphEventWaitNodeGetEvent")
-def awaited_event(thread: Thread, node: NodeHandle, result: WordOut) -> None:
-    result.set_handle(work_of(node, WaitForEvent).event)
+@api("cudaGraphEventRecordNodeGetEvent", "cuGraphEventRecordNodeGetEvent", kind=RecordEvent)
+@api("cudaGraphEventWaitNodeGetEvent", "cuGraphEventWaitNodeGetEvent", kind=WaitForEvent)
+def event_of(thread: Thread, node: NodeHandle, result: WordOut, kind: Any) -> None:
+    result.set_handle(work_of(node, kind).event)
 
 
 @api("cudaGraphDebugDotPrint", "cuGraphDebugDotPrint")

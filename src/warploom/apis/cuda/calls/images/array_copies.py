@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from warploom.apis.cuda.arguments import ArrayHandle, Int, Pointer, Size, StreamHandle
 from warploom.apis.cuda.copy_order import start_transfer, transfer
 from warploom.apis.cuda.declarations import api
-from warploom.apis.cuda.regions import Direction, array_direction, copy
+from warploom.apis.cuda.regions import Direction, Rows, array_direction, copy
 from warploom.apis.cuda.thread import Thread
 from warploom.device.status import Status, require
 from warploom.device.streams import Stream
@@ -22,25 +22,21 @@ class Position:
         return self.array.region((self.x, self.y, 0), extent)
 
 
-def _rows(address: int, pitch: int, extent: Extent) -> Region:
-    require(extent.width <= pitch or extent.height <= 1, "a row is wider than its pitch", Status.INVALID_PITCH)
-    return Region(address, pitch)
+def _rows(rows: Rows, extent: Extent) -> Region:
+    require(extent.width <= rows.pitch or extent.height <= 1, "a row is wider than its pitch", Status.INVALID_PITCH)
+    return Region(rows.address, rows.pitch)
 
 
 @transfer(["cudaMemcpy2DToArray"], ["cudaMemcpy2DToArrayAsync"])
-def copy_rows_to_array(
-    thread: Thread, target: Position, source: Pointer, pitch: Size, width: Size, height: Size, kind: Int
-) -> Copy:
+def copy_rows_to_array(thread: Thread, target: Position, source: Rows, width: Size, height: Size, kind: Int) -> Copy:
     extent, direction = Extent(width, height), array_direction(kind, to_array=True, from_array=False)
-    return copy(thread, target.region(extent), _rows(source, pitch, extent), extent, direction)
+    return copy(thread, target.region(extent), _rows(source, extent), extent, direction)
 
 
 @transfer(["cudaMemcpy2DFromArray"], ["cudaMemcpy2DFromArrayAsync"])
-def copy_rows_from_array(
-    thread: Thread, target: Pointer, pitch: Size, source: Position, width: Size, height: Size, kind: Int
-) -> Copy:
+def copy_rows_from_array(thread: Thread, target: Rows, source: Position, width: Size, height: Size, kind: Int) -> Copy:
     extent, direction = Extent(width, height), array_direction(kind, to_array=False, from_array=True)
-    return copy(thread, _rows(target, pitch, extent), source.region(extent), extent, direction)
+    return copy(thread, _rows(target, extent), source.region(extent), extent, direction)
 
 
 @transfer(["cudaMemcpy2DArrayToArray"], [])
@@ -97,12 +93,12 @@ def copy_between_arrays(thread: Thread, target: Position, source: Position, size
 
 @transfer(["cuMemcpyHtoA_v2", "cuMemcpyDtoA_v2"], ["cuMemcpyHtoAAsync_v2"])
 def copy_to_row(thread: Thread, target: ArrayHandle, x: Size, source: Pointer, size: Size) -> Copy:
-    return copy_rows_to_array(thread, Position(target, x, 0), source, size, size, 1, Direction.DEFAULT)
+    return copy_rows_to_array(thread, Position(target, x, 0), Rows(source, size), size, 1, Direction.DEFAULT)
 
 
 @transfer(["cuMemcpyAtoH_v2", "cuMemcpyAtoD_v2"], ["cuMemcpyAtoHAsync_v2"])
 def copy_from_row(thread: Thread, target: Pointer, source: ArrayHandle, x: Size, size: Size) -> Copy:
-    return copy_rows_from_array(thread, target, size, Position(source, x, 0), size, 1, Direction.DEFAULT)
+    return copy_rows_from_array(thread, Rows(target, size), Position(source, x, 0), size, 1, Direction.DEFAULT)
 
 
 @transfer(["cuMemcpyAtoA_v2"], [])

@@ -1,5 +1,7 @@
 """Tensor maps, which describe a tensor to the copies of a Hopper GPU."""
 
+from dataclasses import dataclass
+
 from warploom.apis.cuda.arguments import Pointer, Unsigned
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.thread import Thread
@@ -18,60 +20,48 @@ def _array(thread: Thread, address: int, count: int, code: str) -> tuple[int, ..
     return tuple(thread.read_array(address, count, code))
 
 
-def _axes(thread: Thread, rank: int, sizes: int, strides: int, steps: int) -> tuple[tuple[int, ...], ...]:
-    return _array(thread, sizes, rank, "Q"), _array(thread, strides, rank - 1, "Q"), _array(thread, steps, rank, "I")
+@dataclass
+class Tensor:
+    map: Pointer
+    data_type: Unsigned
+    rank: Unsigned
+    address: Pointer
+    sizes: Pointer
+    strides: Pointer
+
+
+@dataclass
+class Traversal:
+    steps: Pointer
+    interleave: Unsigned
+    swizzle: Unsigned
+    promotion: Unsigned
+    fill: Unsigned
 
 
 @api("cuTensorMapEncodeTiled")
-def encode_tiled(
-    thread: Thread,
-    tensor_map: Pointer,
-    data_type: Unsigned,
-    rank: Unsigned,
-    address: Pointer,
-    sizes_at: Pointer,
-    strides_at: Pointer,
-    box_at: Pointer,
-    steps_at: Pointer,
-    interleave: Unsigned,
-    swizzle: Unsigned,
-    promotion: Unsigned,
-    fill: Unsigned,
-) -> None:
-    _require_map(thread, tensor_map)
-    require_rank(rank, has_pixels=False)
-    sizes, strides, steps = _axes(thread, rank, sizes_at, strides_at, steps_at)
-    box = _array(thread, box_at, rank, "I")
-    tensor = TensorDescription(data_type, sizes, strides, box, steps, interleave, swizzle, promotion, fill)
-    thread.program.write(tensor_map, encode_tensor_map(tensor, address))
+def encode_tiled(thread: Thread, tensor: Tensor, box: Pointer, how: Traversal) -> None:
+    _require_map(thread, tensor.map)
+    require_rank(tensor.rank, has_pixels=False)
+    _encode(thread, tensor, _array(thread, box, tensor.rank, "I"), how)
 
 
 @api("cuTensorMapEncodeIm2col")
 def encode_im2col(
-    thread: Thread,
-    tensor_map: Pointer,
-    data_type: Unsigned,
-    rank: Unsigned,
-    address: Pointer,
-    sizes_at: Pointer,
-    strides_at: Pointer,
-    lower_at: Pointer,
-    upper_at: Pointer,
-    channels: Unsigned,
-    pixels: Unsigned,
-    steps_at: Pointer,
-    interleave: Unsigned,
-    swizzle: Unsigned,
-    promotion: Unsigned,
-    fill: Unsigned,
+    thread: Thread, tensor: Tensor, lower: Pointer, upper: Pointer, channels: Unsigned, pixels: Unsigned, how: Traversal
 ) -> None:
-    _require_map(thread, tensor_map)
-    require_rank(rank, has_pixels=True)
-    sizes, strides, steps = _axes(thread, rank, sizes_at, strides_at, steps_at)
-    lower, upper = (_array(thread, corner, rank - 2, "i") for corner in (lower_at, upper_at))
-    options = interleave, swizzle, promotion, fill
-    tensor = TensorDescription(data_type, sizes, strides, (channels, pixels), steps, *options, lower, upper)
-    thread.program.write(tensor_map, encode_tensor_map(tensor, address))
+    _require_map(thread, tensor.map)
+    require_rank(tensor.rank, has_pixels=True)
+    corners = (_array(thread, corner, tensor.rank - 2, "i") for corner in (lower, upper))
+    _encode(thread, tensor, (channels, pixels), how, *corners)
+
+
+def _encode(thread: Thread, tensor: Tensor, box: tuple[int, ...], how: Traversal, *corners: tuple[int, ...]) -> None:
+    sizes = _array(thread, tensor.sizes, tensor.rank, "Q")
+    strides = _array(thread, tensor.strides, tensor.rank - 1, "Q")
+    options = _array(thread, how.steps, tensor.rank, "I"), how.interleave, how.swizzle, how.promotion, how.fill
+    description = TensorDescription(tensor.data_type, sizes, strides, box, *options, *corners)
+    thread.program.write(tensor.map, encode_tensor_map(description, tensor.address))
 
 
 @api("cuTensorMapReplaceAddress")

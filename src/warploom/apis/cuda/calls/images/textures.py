@@ -76,9 +76,8 @@ def _read_resource(thread: Thread, address: int) -> _Origin:
     address = thread.process.device_address(thread.space.holding(address, 1), address)
     if type is ResourceType.LINEAR:
         return _Origin(type, linear_memory(thread.device, format, address, memory.sizeInBytes))
-    return _Origin(
-        type, pitched_memory(thread.device, format, address, memory.width, memory.height, memory.pitchInBytes)
-    )
+    rows = pitched_memory(thread.device, format, address, memory.width, memory.height, memory.pitchInBytes)
+    return _Origin(type, rows)
 
 
 def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
@@ -101,9 +100,8 @@ def _read_sampler(thread: Thread, address: int, format: TexelFormat) -> Sampler:
     return Sampler(list(asked.addressMode), border, read_as_integer=as_integer, **settings)
 
 
-@api("cudaCreateTextureObject", "cudaCreateTextureObject_v2", "cuTexObjectCreate")
+@api("cudaCreateTextureObject", "cudaCreateTextureObject_v2", "cuTexObjectCreate", capturable=False)
 def create_texture(thread: Thread, result: WordOut, resource: Pointer, sampler: Pointer, view: Pointer) -> None:
-    thread.forbid_during_capture()
     origin = _read_resource(thread, resource)
     levels = origin.levels
     if view:
@@ -117,9 +115,8 @@ def create_texture(thread: Thread, result: WordOut, resource: Pointer, sampler: 
     result.set(thread.context.images.create_texture(levels, settings, origin._replace(sampler=settings)))
 
 
-@api("cudaCreateSurfaceObject", "cuSurfObjectCreate")
+@api("cudaCreateSurfaceObject", "cuSurfObjectCreate", capturable=False)
 def create_surface(thread: Thread, result: WordOut, resource: Pointer) -> None:
-    thread.forbid_during_capture()
     origin = _read_resource(thread, resource)
     require(origin.type is ResourceType.ARRAY, "a surface is made from an array")
     result.set(thread.context.images.create_surface(origin.levels[0], origin))

@@ -17,7 +17,7 @@ from warploom.apis.cuda.copy_order import BatchAttributes, SourceOrder, check_ba
 from warploom.apis.cuda.declarations import api
 from warploom.apis.cuda.locations import check_location
 from warploom.apis.cuda.nodes import node_calls
-from warploom.apis.cuda.regions import Direction, batched_box, box, check_pitch, copy, direction_of, driver_box
+from warploom.apis.cuda.regions import Direction, Rows, batched_box, box, check_pitch, copy, direction_of, driver_box
 from warploom.apis.cuda.thread import Thread
 from warploom.device.memory.allocations import Kind
 from warploom.device.status import DeviceError, Status, require
@@ -86,19 +86,10 @@ def _start_batch(thread: Thread, copies: list[Copy], attributes: Any, stream: St
 
 
 @transfer(["cudaMemcpy2D"], ["cudaMemcpy2DAsync"])
-def copy_rows(
-    thread: Thread,
-    target: Pointer,
-    target_pitch: Size,
-    source: Pointer,
-    source_pitch: Size,
-    width: Size,
-    height: Size,
-    direction: Int,
-) -> Copy:
-    for pitch in target_pitch, source_pitch:
+def copy_rows(thread: Thread, target: Rows, source: Rows, width: Size, height: Size, direction: Int) -> Copy:
+    for pitch in target.pitch, source.pitch:
         check_pitch(Extent(width, height), pitch)
-    regions = Region(target, target_pitch), Region(source, source_pitch)
+    regions = Region(target.address, target.pitch), Region(source.address, source.pitch)
     return copy(thread, *regions, Extent(width, height), direction_of(direction))
 
 

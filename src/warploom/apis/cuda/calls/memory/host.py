@@ -23,10 +23,9 @@ def free_pinned(thread: Thread, address: Pointer) -> None:
     free(thread, address, Kind.PINNED)
 
 
-@api("cudaHostRegister", "cuMemHostRegister_v2")
+@api("cudaHostRegister", "cuMemHostRegister_v2", capturable=False)
 def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> None:
     """As on an H100, cudaHostRegisterIoMemory is refused for the program's ordinary memory."""
-    thread.forbid_during_capture()
     require(size and not flags & ~(PORTABLE | MAPPED | READ_ONLY), "the size is zero, or the flags do not suit")
     require(not thread.space.memory.find(address), "CUDA allocated this memory")
     access, end = Access.READ if flags & READ_ONLY else Access.READ_WRITE, address + size
@@ -38,9 +37,8 @@ def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> N
     thread.space.add_mapping(registration, Status.HOST_MEMORY_ALREADY_REGISTERED)
 
 
-@api("cudaHostUnregister", "cuMemHostUnregister")
+@api("cudaHostUnregister", "cuMemHostUnregister", capturable=False)
 def unregister(thread: Thread, address: Pointer) -> None:
-    thread.forbid_during_capture()
     registration = thread.space.find(address)
     require(address, "the address is null")
     if not registration:

@@ -49,9 +49,8 @@ def several_attributes(
         _write_attribute(thread, result, name, _attribute(thread, name, allocation, address) if allocation else unknown)
 
 
-@api("cuPointerSetAttribute")
+@api("cuPointerSetAttribute", capturable=False)
 def set_pointer_attribute(thread: Thread, value: Pointer, which: Int, address: Pointer) -> None:
-    thread.forbid_during_capture()
     require(_attribute_name(which) == "SYNC_MEMOPS", "only this attribute can be set")
     allocation = thread.space.holding(address, 1)
     require(allocation.address not in thread.process.virtual.backings, "cuMemMap mapped it", Status.NOT_SUPPORTED)

@@ -98,23 +98,20 @@ def current_pool_at(thread: Thread, result: WordOut, location: LocationAt, kind:
     result.set_handle(thread.process.pools.current(*_place(thread, location, kind)))
 
 
-@api("cudaMemSetMemPool", "cuMemSetMemPool")
+@api("cudaMemSetMemPool", "cuMemSetMemPool", capturable=False)
 def set_pool_at(thread: Thread, location: LocationAt, kind: Int, pool: PoolHandle) -> None:
-    thread.forbid_during_capture()
     require(_place(thread, location, kind) == (pool.device, pool.kind), "the pool is for other memory")
     thread.process.pools.chosen[pool.device, pool.kind] = pool
 
 
-@api("cudaDeviceSetMemPool", "cuDeviceSetMemPool")
+@api("cudaDeviceSetMemPool", "cuDeviceSetMemPool", capturable=False)
 def set_current_pool(thread: Thread, ordinal: Int, pool: PoolHandle) -> None:
-    thread.forbid_during_capture()
     require(pool.device == ordinal and pool.kind is not Kind.PINNED, "the pool belongs to another device")
     thread.process.pools.chosen[ordinal, Kind.DEVICE] = pool
 
 
-@api("cudaMemPoolCreate", "cuMemPoolCreate")
+@api("cudaMemPoolCreate", "cuMemPoolCreate", capturable=False)
 def create_pool(thread: Thread, result: WordOut, asked: Annotated[Any, struct_at("struct cudaMemPoolProps")]) -> None:
-    thread.forbid_during_capture()
     if asked.handleTypes:
         raise UnsupportedError("cudaMemPoolCreate cannot make a pool that other processes share")
     device, kind = _place(thread, asked.location, asked.allocType)
@@ -123,29 +120,25 @@ def create_pool(thread: Thread, result: WordOut, asked: Annotated[Any, struct_at
     result.set_handle(thread.process.pools.create(device, kind, asked.maxSize))
 
 
-@api("cudaMemPoolDestroy", "cuMemPoolDestroy")
+@api("cudaMemPoolDestroy", "cuMemPoolDestroy", capturable=False)
 def destroy_pool(thread: Thread, pool: PoolHandle) -> None:
-    thread.forbid_during_capture()
     thread.process.pools.destroy(pool)
     thread.handles.drop(pool)
 
 
-@api("cudaMemPoolTrimTo", "cuMemPoolTrimTo")
+@api("cudaMemPoolTrimTo", "cuMemPoolTrimTo", capturable=False)
 def trim_pool(thread: Thread, pool: PoolHandle, kept_bytes: Size) -> None:
-    thread.forbid_during_capture()
     pool.trim(kept_bytes)
 
 
-@api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute")
+@api("cudaMemPoolGetAttribute", "cuMemPoolGetAttribute", capturable=False)
 def pool_attribute(thread: Thread, pool: PoolHandle, which: Int, result: WordOut) -> None:
-    thread.forbid_during_capture()
     field, code = _ATTRIBUTES[enumerator("enum cudaMemPoolAttr", which)]
     thread.write_array(result.address, [getattr(pool, field)], code)
 
 
-@api("cudaMemPoolSetAttribute", "cuMemPoolSetAttribute")
+@api("cudaMemPoolSetAttribute", "cuMemPoolSetAttribute", capturable=False)
 def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: Pointer) -> None:
-    thread.forbid_during_capture()
     field, code = _ATTRIBUTES[enumerator("enum cudaMemPoolAttr", which)]
     (value,) = thread.read_array(value_at, 1, code)
     if field.endswith("_bytes"):
@@ -154,9 +147,8 @@ def set_pool_attribute(thread: Thread, pool: PoolHandle, which: Int, value_at: P
     setattr(pool, field, bool(value) if code == "i" else value)
 
 
-@api("cudaMemPoolSetAccess", "cuMemPoolSetAccess")
+@api("cudaMemPoolSetAccess", "cuMemPoolSetAccess", capturable=False)
 def set_pool_access(thread: Thread, pool: PoolHandle, descriptions: Pointer, count: Size) -> None:
-    thread.forbid_during_capture()
     for asked in thread.read_structs(descriptions, "struct cudaMemAccessDesc", count):
         place, device = asked.location.type, asked.location.id
         is_private = pool.kind is Kind.DEVICE
@@ -174,9 +166,8 @@ def set_pool_access(thread: Thread, pool: PoolHandle, descriptions: Pointer, cou
             thread.space.memory.set_reach(pool.reach, pool.reach.devices - {device})
 
 
-@api("cudaMemPoolGetAccess", "cuMemPoolGetAccess")
+@api("cudaMemPoolGetAccess", "cuMemPoolGetAccess", capturable=False)
 def pool_access(thread: Thread, result: IntOut, pool: PoolHandle, location: LocationAt) -> None:
-    thread.forbid_during_capture()
     check_location(thread, location.type, location.id)
     reaches = location.id in pool.reach.devices if location.type == Place.DEVICE else pool.kind is not Kind.DEVICE
     result.set(Access.READ_WRITE if reaches else Access.NONE)
