@@ -20,6 +20,7 @@ __global__ void wait(unsigned long long at) {
 @pytest.fixture
 def gpu(monkeypatch):
     monkeypatch.setattr("warploom.engine.functional.simulator._REVIEW_INSTRUCTIONS", 64)
+    monkeypatch.setattr("warploom.engine.hangs.watchdog.INSTRUCTIONS_FOR_A_WARP", 0)
     with warploom.Simulator(mode="functional") as simulator:
         memory = simulator.device.space.memory
         memory.pages.map_private(SPARE_BASE, PAGE_BYTES)
