@@ -30,6 +30,31 @@ int main(int, char** arguments) {
 }
 """
 
+# Each loop gives up long before the silence after which any program is taken to be polling.
+SHORT_DEADLINES = r"""
+#include <chrono>
+#include <cstdio>
+#include <thread>
+using namespace std::chrono;
+__global__ void raise_flag(volatile int* flag) { __nanosleep(500000), *flag = 1; }
+volatile int* flag;
+void poll() {
+    for (auto deadline = steady_clock::now() + 700ms; !*flag && steady_clock::now() < deadline;) {}
+    printf("%d", *flag);
+}
+void reset() { cudaDeviceSynchronize(), *flag = 0; }
+int main() {
+    int* on_device;
+    cudaMallocHost((void**)&flag, 4), cudaMalloc(&on_device, 4);
+    reset(), raise_flag<<<1, 1>>>(flag), poll();
+    reset(), raise_flag<<<1, 1>>>(flag), std::thread(poll).join();
+    reset(), raise_flag<<<1, 1>>>(on_device), cudaMemcpyAsync((void*)flag, on_device, 4, cudaMemcpyDefault), poll();
+    reset(), raise_flag<<<1, 1>>>(on_device), cudaLaunchHostFunc(0, [](void*) { *flag = 1; }, nullptr), poll();
+    cudaDeviceSynchronize(), cudaMallocManaged((void**)&flag, 4);
+    reset(), raise_flag<<<1, 1>>>(flag), poll();
+}
+"""
+
 # It uses the driver with no toolkit. Its clock is compared with /proc/uptime, which the shim does not stand in for.
 PYTHON_PROGRAM = r"""
 import asyncio, ctypes, select, sys, threading, time
@@ -84,6 +109,12 @@ def test_a_program_that_polls_memory_sees_the_same_and_the_statistics_say_that_i
     outcome = cases("polling", mode)
     assert outcome.stdout.splitlines() == [line for line in RECORDED if line.startswith("polling")]
     assert outcome.stats["polled"]
+
+
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_a_loop_that_polls_memory_until_a_near_deadline_sees_the_write(mode):
+    outcome = simulate(compile_cuda(SHORT_DEADLINES), mode=mode, options=ONE_THREAD)
+    assert (outcome.stdout, outcome.stats["polled"]) == ("11111", True)
 
 
 def test_a_long_sleep_is_not_taken_for_polling():

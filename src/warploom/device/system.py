@@ -42,6 +42,13 @@ class System:
         self._pacer.sleep(nanoseconds, are_others_blocked)
         return self._pacer.backlog > 0
 
+    def spin(self, nanoseconds: float, are_others_blocked: Callable[[], bool]) -> bool:
+        """The caller has spun on a clock. That counts as a sleep if it could be polling for the queued work."""
+        if not any(command.work.is_visible_to_host() for command in self._scheduler.unfinished.copy()):
+            return False
+        self.observer.polled()
+        return self.sleep(nanoseconds, are_others_blocked)
+
     def call_after(self, uses: Uses, destructor: Callable[[], object]) -> None:
         """It runs on another thread, since the caller may hold a lock that it needs."""
         Task(0, self._pacer.wait, lambda _: self._destructors.call(destructor)).start_after(uses.tasks)

@@ -13,7 +13,7 @@ from warploom.device.tasks import Uses
 from warploom.engine.services import DeviceServices
 from warploom.errors import OutOfMemoryError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, Zone
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, SHARED_BASE, SHARED_BYTES, Zone
 from warploom.memory.tables import Reach
 
 _serial_numbers = count(1)
@@ -27,6 +27,11 @@ class Kind(Enum):
 
 
 _ZONES = {Kind.DEVICE: Zone.DEVICE, Kind.MANAGED: Zone.SHARED, Kind.PINNED: Zone.PINNED}
+
+
+def is_shared_address(address: int) -> bool:
+    """Whether it is one at which kernels see pinned, registered or managed memory."""
+    return 0 <= address - SHARED_BASE < SHARED_BYTES
 
 
 class Access(IntEnum):
@@ -120,6 +125,9 @@ class AddressSpace:
     def reach_of(self, device: int) -> Reach:
         """The device and those that have peer access to it."""
         return self._reaches_by_device.setdefault(device, Reach(frozenset([device])))
+
+    def is_variable(self, allocation: Allocation) -> bool:
+        return (allocation.address, allocation.size) in self._variables
 
     def is_shared_with_program(self) -> bool:
         return bool(self.mappings) or self.memory.has_shared

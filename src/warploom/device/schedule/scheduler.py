@@ -29,6 +29,7 @@ class Scheduler:
         self.pacer, self._observer = Pacer(self, settings, observer), observer
         self.simulated_ns = 0.0
         self.gpus: list[Dispatcher] = []  # replaced and never changed, since any thread may open a device
+        self.unfinished: set[Command] = set()
         self._keeps_order = settings.keeps_launch_order
         self._ready: list[tuple[float, int, int, Dispatcher, Command]] = []  # a heap, by time and then launch order
         self._value_waits: list[tuple[WaitForValue, Dispatcher, Command]] = []
@@ -36,6 +37,7 @@ class Scheduler:
 
     def new_command(self, gpu: Dispatcher, work: Work, source: Source, time_ns: float) -> Command:
         command = Command(work, source, time_ns, self.pacer.wait, partial(self._put, gpu))
+        self.unfinished.add(command)
         self.pacer.add_backlog(command.weight)
         return command
 
@@ -185,4 +187,5 @@ class Scheduler:
         if command.reports and not command.source.parent:
             gpu.executor.close(command.reports)
         command.finish()
+        self.unfinished.remove(command)
         self.pacer.add_backlog(-command.weight)

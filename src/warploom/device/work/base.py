@@ -20,6 +20,10 @@ class Work:
         """What a clone of the graph holds."""
         return self
 
+    def is_visible_to_host(self) -> bool:
+        """Whether the program can evidently see its effect without a call."""
+        return False
+
     def run(self, gpu: Gpu) -> float:
         """Does the work, and returns the nanoseconds it takes on that GPU."""
         return 0
@@ -30,6 +34,9 @@ class HostCall(Work):
     function: Callable[[], object]
     after_failure: bool = False  # whether it runs even when earlier work has died
     immediate = False
+
+    def is_visible_to_host(self) -> bool:
+        return True
 
     def run(self, gpu: Gpu) -> float:
         self.function()

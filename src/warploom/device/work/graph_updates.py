@@ -112,4 +112,4 @@ def _same_home(space: AddressSpace, before: Region, after: Region) -> bool:
         return True
     if old.is_plain and new.is_plain:
         return old.owner is new.owner
-    return old.device == new.device or not (old.serial_number and new.serial_number)  # a variable's device is unknown
+    return old.device == new.device or any(map(space.is_variable, (old, new)))  # a variable's device is unknown

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from warploom.device.memory.allocations import is_shared_address
 from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.work.base import Work
@@ -38,6 +39,10 @@ class KernelLaunch(Work):
     pending_ancestors: int = 0  # of the grids that lead to it, those that hold a place among the pending launches
     is_recorded = True
     immediate = False
+
+    def is_visible_to_host(self) -> bool:
+        words = memoryview(self.parameters)[: len(self.parameters) // 8 * 8].cast("Q")
+        return any(map(is_shared_address, words))
 
     def __post_init__(self) -> None:
         kernel, grid, block = self.kernel, self.grid, self.block

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+from warploom.device.memory.allocations import is_shared_address
 from warploom.device.work.base import Work
 from warploom.gpus import Gpu
 from warploom.memory.pages import expect_writes, fill_bytes
@@ -64,6 +65,9 @@ class Copy(Work):
     def involves_host(self) -> bool:
         return self.target.on_host or self.source.on_host
 
+    def is_visible_to_host(self) -> bool:
+        return self.target.on_host or is_shared_address(self.target.address)
+
     def run(self, gpu: Gpu) -> float:
         if self.target.program and self.source.program:
             return self.staged().run(gpu)
@@ -86,6 +90,9 @@ class Fill(Work):
     target: Region
     element: bytes
     extent: Extent
+
+    def is_visible_to_host(self) -> bool:
+        return self.target.on_host or is_shared_address(self.target.address)
 
     def run(self, gpu: Gpu) -> float:
         extent = joined(self.extent, self.target)

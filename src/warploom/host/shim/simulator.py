@@ -25,6 +25,7 @@ from warploom.host.shim.protocol import (
     REQUEST,
     SERVICE_THREAD,
     SLEEP,
+    SPIN,
     WELCOME,
     Connection,
     Greeting,
@@ -100,8 +101,9 @@ class Simulator:
     def _answer_request(self, request: int, number: int, frame: bytes) -> int:
         """One of the shim's own."""
         first, second = struct.unpack_from("2Q", frame)
-        if request == SLEEP:
-            return self._system.sleep(first, partial(self._are_others_blocked, second))
+        if request in (SLEEP, SPIN):
+            pass_time = self._system.sleep if request == SLEEP else self._system.spin
+            return pass_time(first, partial(self._are_others_blocked, second))
         if request == REPLAY:
             self._replay(self._threads[number][0], first, second)
         elif request == LEAVE:

@@ -2,6 +2,7 @@
 //
 // The program's clocks lag behind the real ones by the time for which the simulator has paused them, so absolute
 // deadlines are moved by as much. A sleep, or a wait that times out, is reported to the simulator when it ends.
+// So is the time that a thread spends spinning on the clock, since it may be polling memory until a deadline.
 #include "shim.h"
 
 #include <dlfcn.h>
@@ -21,10 +22,12 @@ enum {
     TIMER_SLACK = 50000,  // by which Linux lengthens a sleep
     LONGEST_PART = 500 * MILLISECOND,  // of a sleep while work is queued: a longer silence would look like polling
     SHORTEST_WAIT = 10 * MILLISECOND,  // locks such as Python's time out sooner than this, to take turns
+    SPIN_READINGS = 256,  // of a clock, with no call or sleep between them, show that a thread spins
 };
 
 static struct shared_clock unshared, *shared = &unshared;
 static __thread struct { clockid_t clock; int64_t time; } last_reading;
+static __thread struct { int64_t readings, reported_until; } spin;
 
 #define STAND_IN(type, name, ...)              \
     type our_##name(__VA_ARGS__) __asm__(#name); \
@@ -74,9 +77,29 @@ void share_clock(struct shared_clock *page) { shared = page; }
 // A forked child keeps the lag that it was born with.
 void unshare_clock(void) { unshared.state = lag(), shared = &unshared; }
 
+static int64_t now_on(clockid_t clock) {
+    struct timespec time = {0};
+    read_real(clock, &time);
+    return nanoseconds(&time) - lag();
+}
+
+void end_spin(void) { spin.readings = 0; }
+
+// Reports each millisecond of a spin, for as long as the devices have work that the thread could be polling for.
+static void note_reading(void) {
+    if (shared == &unshared || ++spin.readings < SPIN_READINGS) return;
+    if (spin.readings == SPIN_READINGS) spin.reported_until = is_service_thread() ? INT64_MAX : now_on(CLOCK_MONOTONIC);
+    if (spin.reported_until == INT64_MAX) return;
+    int64_t now = now_on(CLOCK_MONOTONIC), length = now - spin.reported_until;
+    if (length < MILLISECOND) return;
+    spin.reported_until = INT64_MAX;
+    if (report_time(SPIN, length)) spin.reported_until = now;
+}
+
 // A pause is published a moment after it begins, so the clock is also kept from going back.
 static int read_clock(clockid_t clock, struct timespec *time) {
     static _Atomic int64_t latest[CLOCK_TAI + 1];
+    if (is_wall_clock(clock)) note_reading();
     if (read_real(clock, time)) return -1;
     if (!is_wall_clock(clock)) return 0;
     if (shared->state) {
@@ -86,12 +109,6 @@ static int read_clock(clockid_t clock, struct timespec *time) {
     }
     last_reading.clock = clock, last_reading.time = nanoseconds(time);
     return 0;
-}
-
-static int64_t now_on(clockid_t clock) {
-    struct timespec time = {0};
-    read_real(clock, &time);
-    return nanoseconds(&time) - lag();
 }
 
 STAND_IN(int, clock_gettime, clockid_t clock, struct timespec *time) { return read_clock(clock, time); }
@@ -136,7 +153,8 @@ static bool is_early(const struct wait *wait) { return shared->state && now_on(w
 // Returns whether the devices still have work.
 static bool report(int64_t length) {
     if (shared == &unshared || length <= 0) return false;
-    if (!is_service_thread()) return report_sleep(length + TIMER_SLACK);
+    end_spin();
+    if (!is_service_thread()) return report_time(SLEEP, length + TIMER_SLACK);
     shared->host_functions_slept += length + TIMER_SLACK;
     return false;
 }

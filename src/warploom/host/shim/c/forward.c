@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 enum { FAILURE_STATUS = 125 };
-enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3, SLEEP = -4 };  // requests that are not entry points
 enum { SERVICE_THREAD = 0x7fffffff };  // the number of the thread that runs host functions
 enum { RETURN, ACKNOWLEDGE, WRITE, READ, PRINT, CALL, MAP, SHARE, UNSHARE, HOLD, COUNT_HELD, RELEASE, PULL, PUSH };
 
@@ -231,7 +230,7 @@ uint64_t forward(uint32_t entry, const uint64_t *frame) {
     if (entries[entry].handling == PUSH_CONFIGURATION) return push_configuration(frame);
     if (entries[entry].handling == POP_CONFIGURATION) return pop_configuration(frame);
     int programs_errno = errno;
-    arrive();
+    arrive(), end_spin();
     struct request request = {entry};
     memcpy(request.frame, frame, sizeof request.frame);
     calls_under_way++;
@@ -242,11 +241,11 @@ uint64_t forward(uint32_t entry, const uint64_t *frame) {
 }
 
 // Returns whether the devices still have work. A signal's handler may sleep in the middle of a call, which is ignored.
-bool report_sleep(int64_t nanoseconds) {
+bool report_time(int request, int64_t nanoseconds) {
     if (calls_under_way) return false;
     int programs_errno = errno, could_cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &could_cancel), calls_under_way++;
-    bool has_work = call(&(struct request){SLEEP, 0, {nanoseconds, syscall(SYS_gettid)}});
+    bool has_work = call(&(struct request){request, 0, {nanoseconds, syscall(SYS_gettid)}});
     calls_under_way--, pthread_setcancelstate(could_cancel, NULL);
     errno = programs_errno;
     return has_work;

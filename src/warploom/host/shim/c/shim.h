@@ -41,10 +41,12 @@ struct shared_clock {
 };
 void share_clock(struct shared_clock *page);
 void unshare_clock(void);
+void end_spin(void);
 
 // forward.c
+enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3, SLEEP = -4, SPIN = -5 };  // requests that are not entry points
 bool is_service_thread(void);
-bool report_sleep(int64_t nanoseconds);
+bool report_time(int request, int64_t nanoseconds);
 uint64_t forward(uint32_t entry, const uint64_t *frame);
 _Noreturn void die(const char *message);
 
