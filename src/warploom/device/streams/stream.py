@@ -1,13 +1,15 @@
-"""Ordered queues of work, the events that join them, and their capture into graphs."""
+"""Ordered queues of work, and the rules by which those of a device wait for each other."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import count
 
 from warploom.device.schedule.commands import Source
 from warploom.device.schedule.queue import WorkQueue
 from warploom.device.status import DeviceError, Status, require
+from warploom.device.streams.captures import Capture, forbid_all
+from warploom.device.streams.events import Event, RecordEvent, WaitForEvent
 from warploom.device.tasks import FINISHED, Task, Uses
 from warploom.device.work.base import Batch, Work
 from warploom.device.work.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
@@ -15,84 +17,6 @@ from warploom.device.work.launches import KernelLaunch
 from warploom.device.work.transfers import Copy, Fill
 
 _SPARE_STREAMS = 64  # a program may make a stream for each piece of work
-_capture_numbers = count(1)
-
-
-@dataclass(eq=False)
-class Capture:
-    origin: "Stream"
-    graph: Graph
-    streams: list["Stream"] = field(default_factory=list)
-    valid: bool = True
-    number: int = field(default_factory=lambda: next(_capture_numbers))
-
-    def forbid(self, reason: str, status: Status = Status.CAPTURE_UNSUPPORTED) -> DeviceError:
-        """A call that cannot be captured spoils the capture."""
-        self.valid = False
-        return DeviceError(status, reason)
-
-    def close(self) -> None:
-        self.graph.is_being_captured = False
-        while self.streams:
-            stream = self.streams.pop()
-            stream.capture = None
-            stream.streams.captured.remove(stream)
-
-
-def forbid_all(captures: Sequence[Capture], reason: str, status: Status = Status.CAPTURE_UNSUPPORTED) -> None:
-    """Refuses a call if there are any, and spoils them."""
-    for capture in captures:
-        capture.valid = False
-    require(not captures, reason, status)
-
-
-class Event:
-    def __init__(self, queue: WorkQueue, timed: bool = True) -> None:
-        self.timed = timed
-        self.task: Task | None = None
-        self.captured: tuple[Capture, Mapping[Node, Edge]] | None = None
-        self._queue = queue
-
-    def synchronize(self) -> None:
-        self._queue.wait(self._uncaptured_task())
-
-    def query(self) -> bool:
-        return self._queue.query(self._uncaptured_task())
-
-    def milliseconds_until(self, later: "Event") -> float:
-        """In simulated time."""
-        self.check_device(later._queue)
-        start, end = self._uncaptured_task(spoils=False), later._uncaptured_task(spoils=False)
-        recorded = self.task and later.task and self.timed and later.timed
-        require(recorded, "both events must be timed and recorded", Status.INVALID_HANDLE)
-        require(
-            self._queue.has_reached(start) and self._queue.has_reached(end),
-            "an event has not happened yet",
-            Status.NOT_READY,
-        )
-        return (end.time_ns - start.time_ns) / 1e6
-
-    def check_device(self, queue: WorkQueue) -> None:
-        require(queue is self._queue, "the event belongs to another context", Status.INVALID_HANDLE)
-
-    def _uncaptured_task(self, spoils: bool = True) -> Task:
-        if self.captured:
-            capture = self.captured[0]
-            require(capture.streams, "the event's capture has ended")
-            if spoils:
-                capture.valid = False
-            raise DeviceError(Status.CAPTURED_EVENT, "the event was recorded in a capture")
-        return self.task or FINISHED
-
-
-@dataclass(frozen=True)
-class RecordEvent(Work):
-    event: Event
-
-
-@dataclass(frozen=True)
-class WaitForEvent(Work):
-    event: Event
 
 
 class Streams:
@@ -269,6 +193,10 @@ class Stream:
         require(capture.valid, "the capture has failed", Status.CAPTURE_INVALIDATED)
         require(joined, "a stream that joined the capture was not waited for", Status.CAPTURE_UNJOINED)
         return capture.graph
+
+    def leave_capture(self) -> None:
+        self.capture = None
+        self.streams.captured.remove(self)
 
     def captured_graph(self) -> Graph:
         """Refuses unless the stream is being captured, and nothing has spoilt that."""
