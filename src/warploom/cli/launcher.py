@@ -19,7 +19,7 @@ from warploom.device.settings import Settings
 from warploom.host.shim.library import program_environment, refuse_static_program
 from warploom.host.shim.protocol import accept, listen
 from warploom.host.shim.reports import Message, Progress, receive, report_failure
-from warploom.host.shim.simulator import Simulator, program_name
+from warploom.host.shim.simulator import SimulatorProcess, program_name
 from warploom.support.processes import die_with_parent
 from warploom.support.ulimits import limits_note, shortage
 
@@ -156,7 +156,9 @@ class Launcher:
             for inherited in self._listener, *self._simulators:
                 inherited.close()
             with suppress(ConnectionError):
-                Simulator(service, pid, reports, self._settings, number).serve(self._name, bool(self._output.bar))
+                SimulatorProcess(service, pid, reports, self._settings, number).serve(
+                    self._name, bool(self._output.bar)
+                )
         except Exception as error:
             report_failure(reports, error)
         finally:

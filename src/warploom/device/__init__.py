@@ -5,10 +5,10 @@ works on, and `long_runs` chooses which launches to time or save. A `System` is 
 """
 
 from warploom.device.device import Device
-from warploom.device.schedule.clock import Caller
+from warploom.device.schedule.clock import HostThread
 from warploom.device.settings import Settings
 from warploom.device.status import DeviceError, Status
 from warploom.device.system import System
 from warploom.device.tasks import Uses
 
-__all__ = ["Caller", "Device", "DeviceError", "Settings", "Status", "System", "Uses"]
+__all__ = ["Device", "DeviceError", "HostThread", "Settings", "Status", "System", "Uses"]

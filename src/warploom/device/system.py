@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from warploom.device.memory.allocations import AddressSpace
-from warploom.device.schedule.clock import Caller
+from warploom.device.schedule.clock import HostThread
 from warploom.device.schedule.executor import Executor
 from warploom.device.schedule.queue import WorkQueue
 from warploom.device.schedule.scheduler import Scheduler
@@ -33,7 +33,7 @@ class System:
     def new_queue(self, ordinal: int) -> WorkQueue:
         return WorkQueue(self._scheduler, Executor(self.settings, self.observer, self.space, ordinal), self.space)
 
-    def act_for(self, caller: Caller) -> None:
+    def act_for(self, caller: HostThread) -> None:
         """The current thread's calls are now those of that thread of the program."""
         self._pacer.clock.current.caller = caller
 

@@ -15,7 +15,7 @@ from warploom.isa.binary.demangle import demangle
 from warploom.results.selection import Position, is_chosen
 
 
-class Plan(NamedTuple):
+class LaunchPlan(NamedTuple):
     is_timed: bool
     series: Hashable = None  # unless the launch is sampled
 
@@ -25,13 +25,17 @@ class Planner:
         self._settings, self._observer, self._space = settings, observer, space
         self._sampler = Sampler(settings.sample, settings.gpu.launch.overhead_cycles) if settings.sample else None
 
-    def plan(self, work: KernelLaunch, services: DeviceServices) -> tuple[Plan, AbstractContextManager[None] | None]:
+    def plan(
+        self, work: KernelLaunch, services: DeviceServices
+    ) -> tuple[LaunchPlan, AbstractContextManager[None] | None]:
         """Called for each launch in turn. One that is saved, and its children, must run within the context."""
         settings, position = self._settings, self._count(work.kernel.name)
-        plan = Plan(settings.is_timed and not (position and settings.timed and not is_chosen(settings.timed, position)))
+        plan = LaunchPlan(
+            settings.is_timed and not (position and settings.timed and not is_chosen(settings.timed, position))
+        )
         if self._sampler and plan.is_timed:
             series = work.kernel, work.grid, work.block, work.cluster, work.shared_bytes
-            plan = Plan(self._sampler.wants(series), series)
+            plan = LaunchPlan(self._sampler.wants(series), series)
         if not (position and is_chosen(settings.checkpoints, position)):
             return plan, None
         if work.depth:
@@ -47,7 +51,7 @@ class Planner:
         if (position := self._count(name)) and is_chosen(self._settings.checkpoints, position):
             self._refuse(position, "a functional run computes it on the host; use --mode timing")
 
-    def settle(self, plan: Plan, counts: KernelCounts) -> tuple[KernelCounts, float | None]:
+    def settle(self, plan: LaunchPlan, counts: KernelCounts) -> tuple[KernelCounts, float | None]:
         """The launch's counts, and their error if they are an estimate."""
         if self._sampler and plan.series:
             if not plan.is_timed:

@@ -10,7 +10,7 @@ _QUERY_NS, _QUERY_GROWTH, _LONGEST_QUERY_NS = 200.0, 1.25, 1e6
 
 
 @dataclass(eq=False, slots=True)
-class Caller:
+class HostThread:
     """A thread of the program."""
 
     time_ns: float | None = None  # after its latest call or sleep, if it has used a device
@@ -19,7 +19,7 @@ class Caller:
 
 class _Current(threading.local):
     def __init__(self) -> None:
-        self.caller = Caller()
+        self.caller = HostThread()
 
 
 class Clock:
@@ -28,7 +28,7 @@ class Clock:
     def __init__(self) -> None:
         self.now_ns = 0.0
         self._query_ns = _QUERY_NS
-        self.current, self._latest_caller = _Current(), Caller()
+        self.current, self._latest_caller = _Current(), HostThread()
 
     def advance_to(self, time_ns: float) -> None:
         if time_ns > self.now_ns:
@@ -47,11 +47,11 @@ class Clock:
         caller = self._latest_caller = self.current.caller
         caller.time_ns, caller.task = self.now_ns, task or caller.task
 
-    def is_driven_by(self, caller: Caller) -> bool:
+    def is_driven_by(self, caller: HostThread) -> bool:
         """Whether it has unfinished work, or no other has made a call since it did."""
         return caller is self._latest_caller or not caller.task.done
 
-    def charge_sleep(self, caller: Caller, length_ns: float) -> float:
+    def charge_sleep(self, caller: HostThread, length_ns: float) -> float:
         """Gives its end. It counts from the caller's own time, since the sleeps of several threads overlap."""
         if caller.time_ns is None:
             end_ns = self.now_ns + length_ns

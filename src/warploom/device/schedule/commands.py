@@ -27,12 +27,12 @@ class Reports:
         self.checkpoints: ExitStack | None = None  # closing it saves them
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     """Where work comes from."""
 
     stream: int
     priority: int
-    start: Callable[[Work, list[Task], "Source"], Task]  # queues more work there
+    start: Callable[[Work, list[Task], "Origin"], Task]  # queues more work there
     parent: "Command | None" = None
 
 
@@ -44,7 +44,7 @@ class Command(Task):
     def __init__(
         self,
         work: Work,
-        source: Source,
+        source: Origin,
         time_ns: float,
         wait: Callable[[Task], None],
         on_ready: Callable[["Command"], None],

@@ -9,7 +9,7 @@ from functools import partial
 from random import Random
 
 from warploom.compiler.linking.loader import LinkedKernel
-from warploom.device.long_runs.planning import Plan, Planner
+from warploom.device.long_runs.planning import LaunchPlan, Planner
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Command, ReorderBuffer, Reports
 from warploom.device.schedule.profiling import Profiler
@@ -36,7 +36,7 @@ class Execution:
 
     command: Command
     work: KernelLaunch
-    plan: Plan
+    plan: LaunchPlan
     simulator: Simulator
     launch: RunningLaunch
     seconds: float  # that the host has spent on it

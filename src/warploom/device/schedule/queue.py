@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from warploom.device.memory.allocations import AddressSpace
-from warploom.device.schedule.commands import Source
+from warploom.device.schedule.commands import Origin
 from warploom.device.schedule.dispatcher import Dispatcher
 from warploom.device.schedule.executor import Executor
 from warploom.device.schedule.scheduler import Scheduler
@@ -29,7 +29,7 @@ class WorkQueue:
     def charge_launch(self) -> None:
         self.pacer.charge_launch(self._launch_ns)
 
-    def submit(self, work: Work, after: Sequence[Task], source: Source) -> Task:
+    def submit(self, work: Work, after: Sequence[Task], source: Origin) -> Task:
         if work.immediate and not (source.parent or self.pacer.backlog) and all(task.done for task in after):
             task = self.mark(after)
             task.time_ns = self._gpu.end_of(work, task.time_ns, self.executor.do(work))
@@ -67,7 +67,7 @@ class WorkQueue:
 
     def mark_when(self, reached: Callable[[], bool]) -> Task:
         """A task that belongs to no stream, and is done once a condition holds."""
-        return self.mark([self.submit(WaitForValue(reached), (), Source(0, 0, self.submit))])
+        return self.mark([self.submit(WaitForValue(reached), (), Origin(0, 0, self.submit))])
 
     def wait(self, task: Task) -> None:
         self.pacer.observe(task, blocks=True)

@@ -6,7 +6,7 @@ from functools import partial
 from heapq import heappop, heappush
 from operator import attrgetter
 
-from warploom.device.schedule.commands import Command, Source, serials
+from warploom.device.schedule.commands import Command, Origin, serials
 from warploom.device.schedule.dispatcher import Dispatcher
 from warploom.device.schedule.executor import Execution
 from warploom.device.schedule.pacing import Idle, Pacer
@@ -35,7 +35,7 @@ class Scheduler:
         self._value_waits: list[tuple[WaitForValue, Dispatcher, Command]] = []
         self._may_be_stuck = False  # a launch has been proved to spin, and none has started or ended since
 
-    def new_command(self, gpu: Dispatcher, work: Work, source: Source, time_ns: float) -> Command:
+    def new_command(self, gpu: Dispatcher, work: Work, source: Origin, time_ns: float) -> Command:
         command = Command(work, source, time_ns, self.pacer.wait, partial(self._put, gpu))
         self.unfinished.add(command)
         self.pacer.add_backlog(command.weight)

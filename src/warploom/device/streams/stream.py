@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from warploom.device.schedule.commands import Source
+from warploom.device.schedule.commands import Origin
 from warploom.device.schedule.queue import WorkQueue
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams.captures import Capture, forbid_all
@@ -108,7 +108,7 @@ class Stream:
             after = self._predecessors()
             if isinstance(work, KernelLaunch | Graph):
                 self._queue.charge_launch()
-            source = Source(self.number, self.priority if priority is None else priority, self._start)
+            source = Origin(self.number, self.priority if priority is None else priority, self._start)
             self.last = self._start(work, after, source)
         self._queue.note_queued(self.last)
 
@@ -275,7 +275,7 @@ class Stream:
         streams.active.difference_update(blocking)
         return [self.last, *(stream.last for stream in blocking)]
 
-    def _start(self, work: Work, after: list[Task], source: Source) -> Task:
+    def _start(self, work: Work, after: list[Task], source: Origin) -> Task:
         queue = self._queue
         if isinstance(work, RecordEvent):
             work.event.task, work.event.captured = (task := queue.mark(after)), None
@@ -292,7 +292,7 @@ class Stream:
             work = work.own_copy()  # its bodies start later, and the program may change their nodes meanwhile
         return queue.submit(work, after, source)
 
-    def _start_graph(self, graph: Graph, after: list[Task], source: Source) -> Task:
+    def _start_graph(self, graph: Graph, after: list[Task], source: Origin) -> Task:
         tasks: dict[Node, Task] = {}
         after = [*after, graph.last_launch]
         for step in graph.preparation:

@@ -17,7 +17,7 @@ from typing import Any
 
 from warploom.device.status import DeviceError, Status
 from warploom.host.shim.library import entry_names
-from warploom.host.shim.protocol import ENTRY_BYTES, Command, Connection, Greeting
+from warploom.host.shim.protocol import ENTRY_BYTES, Connection, Greeting, ShimCommand
 from warploom.memory.layout import SHARED_BASE
 
 MAX_PIECES = 1024  # in one system call
@@ -62,14 +62,14 @@ class RemoteProgram:
 
     def copy_from(self, address: int, local: int, size: int) -> None:
         if self._reachable and not self._watched:
-            return self._transfer_in_parts(_libc.process_vm_readv, Command.PUSH, address, local, size)
+            return self._transfer_in_parts(_libc.process_vm_readv, ShimCommand.PUSH, address, local, size)
         with self._connection() as connection:
             connection.read_into(address, local, size)
 
     def copy_to(self, address: int, local: int, size: int) -> None:
         if self._reachable and not self._watched:
             with self._writing:
-                return self._transfer_in_parts(_libc.process_vm_writev, Command.PULL, address, local, size)
+                return self._transfer_in_parts(_libc.process_vm_writev, ShimCommand.PULL, address, local, size)
         with self._connection() as connection:
             connection.write_from(address, local, size)
 
@@ -105,11 +105,11 @@ class RemoteProgram:
         return b"".join(pages) + page[: page.index(0)]
 
     def write(self, address: int, content: bytes) -> None:
-        self.caller.connection.command_with(Command.WRITE, address, content)
+        self.caller.connection.command_with(ShimCommand.WRITE, address, content)
 
     def map_shared(self, address: int, size: int) -> None:
         with self._connection() as connection:
-            connection.command(Command.MAP, address, size, address - SHARED_BASE)
+            connection.command(ShimCommand.MAP, address, size, address - SHARED_BASE)
             connection.wait()
 
     @contextmanager
@@ -117,33 +117,33 @@ class RemoteProgram:
         from warploom.host.shim.holding import threads_held
 
         with self._service_lock, self._writing:
-            service_thread = self._on_service_thread(Command.HOLD)
+            service_thread = self._on_service_thread(ShimCommand.HOLD)
             may_trace = not self._greeting.under_valgrind  # whose threads take turns at a lock
             try:
                 with threads_held(
-                    self.pid, service_thread, may_trace, partial(self._on_service_thread, Command.COUNT_HELD)
+                    self.pid, service_thread, may_trace, partial(self._on_service_thread, ShimCommand.COUNT_HELD)
                 ):
                     yield
             finally:
-                self._on_service_thread(Command.RELEASE)
+                self._on_service_thread(ShimCommand.RELEASE)
 
     def share(self, address: int, size: int, device_address: int) -> None:
-        self._on_service_thread(Command.SHARE, address, size, device_address - SHARED_BASE)
+        self._on_service_thread(ShimCommand.SHARE, address, size, device_address - SHARED_BASE)
 
     def unshare(self, address: int, size: int) -> None:
-        self._on_service_thread(Command.UNSHARE, address, size)
+        self._on_service_thread(ShimCommand.UNSHARE, address, size)
 
     def print(self, output: bytes) -> None:
         with self._connection() as connection:
-            connection.command_with(Command.PRINT, 0, output)
+            connection.command_with(ShimCommand.PRINT, 0, output)
             connection.wait()
 
     def call(self, function: int, *arguments: int) -> int:
-        return self._on_service_thread(Command.CALL, function, *arguments)
+        return self._on_service_thread(ShimCommand.CALL, function, *arguments)
 
     def call_in_caller(self, function: int, *arguments: int) -> int:
         with self._connection() as connection:
-            connection.command(Command.CALL, function, *arguments)
+            connection.command(ShimCommand.CALL, function, *arguments)
             return connection.wait()
 
     def entry_point(self, name: str) -> int | None:
@@ -162,7 +162,7 @@ class RemoteProgram:
     def _word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")
 
-    def _transfer_in_parts(self, system_call: Any, command: Command, address: int, local: int, size: int) -> None:
+    def _transfer_in_parts(self, system_call: Any, command: ShimCommand, address: int, local: int, size: int) -> None:
         """The system pins each page of the other process. The device's are huge, so the shim is the quicker side.
 
         It can help only with a copy that one of the program's threads is waiting for. Spare cores help with any.
@@ -196,7 +196,7 @@ class RemoteProgram:
                 raise ConnectionResetError() if ctypes.get_errno() == errno.ESRCH else _unmapped(address)
             address, local, size = address + done, local + done, size - done
 
-    def _on_service_thread(self, kind: Command, *arguments: int) -> int:
+    def _on_service_thread(self, kind: ShimCommand, *arguments: int) -> int:
         with self._service_lock:
             self._service.command(kind, *arguments)
             return self._service.wait()

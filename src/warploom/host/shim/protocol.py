@@ -20,7 +20,7 @@ COMMAND = struct.Struct("5Q")
 _CREDENTIALS = struct.Struct("3i")
 
 
-class Command(IntEnum):
+class ShimCommand(IntEnum):
     """What the shim can be told to do."""
 
     RETURN = 0
@@ -73,33 +73,33 @@ class Connection:
         self.channel = channel
         self._commands: list[bytes] = []
 
-    def command(self, kind: Command, address: int = 0, size: int = 0, offset: int = 0, extra: int = 0) -> None:
+    def command(self, kind: ShimCommand, address: int = 0, size: int = 0, offset: int = 0, extra: int = 0) -> None:
         self._commands.append(COMMAND.pack(kind, address, size, offset, extra))
 
-    def command_with(self, kind: Command, address: int, content: bytes) -> None:
+    def command_with(self, kind: ShimCommand, address: int, content: bytes) -> None:
         self._commands.append(COMMAND.pack(kind, address, len(content), 0, 0) + content)
 
     def finish_call(self, result: int, has_initialised_cuda: bool = False, nvml_starts: int | None = None) -> None:
         """The shim keeps these facts for a forked child, which cannot use an initialised CUDA but inherits NVML."""
         nvml = nvml_starts or 0, nvml_starts is not None
-        self._commands.append(COMMAND.pack(Command.RETURN, result, has_initialised_cuda, *nvml))
+        self._commands.append(COMMAND.pack(ShimCommand.RETURN, result, has_initialised_cuda, *nvml))
         self._flush()
 
     def wait(self) -> int:
         """Until the shim has done all it was told. Returns the result of the last command that has one."""
-        self.command(Command.ACKNOWLEDGE)
+        self.command(ShimCommand.ACKNOWLEDGE)
         self._flush()
         result = bytearray(8)
         self._receive_into(memoryview(result))
         return int.from_bytes(result, "little")
 
     def read_into(self, address: int, local: int, size: int) -> None:
-        self.command(Command.READ, address, size)
+        self.command(ShimCommand.READ, address, size)
         self._flush()
         self._receive_into(_view(local, size))
 
     def write_from(self, address: int, local: int, size: int) -> None:
-        self.command(Command.WRITE, address, size)
+        self.command(ShimCommand.WRITE, address, size)
         self._flush()
         self.channel.sendall(_view(local, size))
         self.wait()

@@ -14,7 +14,7 @@ from warploom.apis.cuda.process import Process
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.dispatch import Call
 from warploom.apis.libraries import declare_if_library_call
-from warploom.device import Caller, Settings
+from warploom.device import HostThread, Settings
 from warploom.host.shim.library import entry_names
 from warploom.host.shim.program import RemoteProgram
 from warploom.host.shim.protocol import (
@@ -38,7 +38,7 @@ from warploom.native.activity import current_activity
 PROGRESS_MILLISECONDS = 200
 
 
-class Simulator:
+class SimulatorProcess:
     def __init__(
         self, service: socket.socket, pid: int, reports: socket.socket, settings: Settings, number: int
     ) -> None:
@@ -50,7 +50,7 @@ class Simulator:
         self._process.nvml_starts = greeting.nvml_starts
         self._system = self._process.system
         # By the shim's numbers.
-        self._threads: dict[int, tuple[Thread, Caller]] = defaultdict(lambda: (Thread(self._process), Caller()))
+        self._threads: dict[int, tuple[Thread, HostThread]] = defaultdict(lambda: (Thread(self._process), HostThread()))
         self._threads[SERVICE_THREAD][0].runs_host_functions = True
         self._has_left = False
 
