@@ -32,6 +32,7 @@ int main(int, char** arguments) {
 
 # Each loop gives up long before the silence after which any program is taken to be polling.
 SHORT_DEADLINES = r"""
+#include <pthread.h>
 #include <chrono>
 #include <cstdio>
 #include <thread>
@@ -42,6 +43,18 @@ void poll() {
     for (auto deadline = steady_clock::now() + 700ms; !*flag && steady_clock::now() < deadline;) {}
     printf("%d", *flag);
 }
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t raised = PTHREAD_COND_INITIALIZER;
+void notify(void*) {
+    pthread_mutex_lock(&mutex), *flag = 1, pthread_cond_signal(&raised), pthread_mutex_unlock(&mutex);
+}
+void wait_for_signal() {
+    timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline), deadline.tv_sec += 1;
+    int error = pthread_mutex_lock(&mutex);
+    while (!*flag && !error) error = pthread_cond_timedwait(&raised, &mutex, &deadline);
+    pthread_mutex_unlock(&mutex), printf("%d", !error);
+}
 void reset() { cudaDeviceSynchronize(), *flag = 0; }
 int main() {
     int* on_device;
@@ -50,6 +63,7 @@ int main() {
     reset(), raise_flag<<<1, 1>>>(flag), std::thread(poll).join();
     reset(), raise_flag<<<1, 1>>>(on_device), cudaMemcpyAsync((void*)flag, on_device, 4, cudaMemcpyDefault), poll();
     reset(), raise_flag<<<1, 1>>>(on_device), cudaLaunchHostFunc(0, [](void*) { *flag = 1; }, nullptr), poll();
+    reset(), raise_flag<<<1, 1>>>(on_device), cudaLaunchHostFunc(0, notify, nullptr), wait_for_signal();
     cudaDeviceSynchronize(), cudaMallocManaged((void**)&flag, 4);
     reset(), raise_flag<<<1, 1>>>(flag), poll();
 }
@@ -112,9 +126,9 @@ def test_a_program_that_polls_memory_sees_the_same_and_the_statistics_say_that_i
 
 
 @pytest.mark.parametrize("mode", ["functional", "timing"])
-def test_a_loop_that_polls_memory_until_a_near_deadline_sees_the_write(mode):
+def test_a_program_that_polls_or_waits_until_a_near_deadline_sees_the_work_end(mode):
     outcome = simulate(compile_cuda(SHORT_DEADLINES), mode=mode, options=ONE_THREAD)
-    assert (outcome.stdout, outcome.stats["polled"]) == ("11111", True)
+    assert (outcome.stdout, outcome.stats["polled"]) == ("111111", True)
 
 
 def test_a_long_sleep_is_not_taken_for_polling():

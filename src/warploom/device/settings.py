@@ -57,8 +57,24 @@ class Settings:
         return bool(self.timed or self.checkpoints or self.sample)
 
 
+class ProgramClock:
+    """The program's own clocks. Unless the shim stands in for them, they simply follow real time."""
+
+    @property
+    def host_functions_slept_ns(self) -> int:
+        return 0
+
+    def pause(self, simulated_ns: float) -> None:
+        """From now the clocks move only with the simulated time, which is given at each step."""
+
+    def resume(self, simulated_ns: float) -> None:
+        """The clocks move with real time again."""
+
+
 class Observer:
     """Hears what a device does. Its methods are called on the device's threads."""
+
+    program_clock = ProgramClock()
 
     def __init__(self) -> None:
         self.records: list[KernelRecord] = []
@@ -87,16 +103,6 @@ class Observer:
 
     def polled(self) -> None:
         """Work has run because the program seemed to be polling memory, so its timing may vary from run to run."""
-
-    def pause_program_clock(self, simulated_ns: float) -> None:
-        """From now the program's own clocks move only with the simulated one, which is given at each step."""
-
-    def resume_program_clock(self, simulated_ns: float) -> None:
-        """They move with real time again."""
-
-    def host_functions_slept_ns(self) -> int:
-        """So far."""
-        return 0
 
     def kernel_profiled(self, profile: KernelProfile) -> None:
         self.profiles.add(profile)

@@ -89,19 +89,20 @@ def _check_shape(device: Device, array: Array) -> None:
     layered = "Layered" if flags & ArrayFlag.LAYERED else ""
     if array.layout is Layout.CUBE:
         require(width == height and depth % CUBE_FACES == 0 and (layered or depth == CUBE_FACES), "it is not a cube")
-        kind, sizes = "Cubemap", [width, depth // CUBE_FACES][: 1 + bool(layered)]
+        kind, sizes, layers = "Cubemap", [width], depth // CUBE_FACES
     else:
-        kind, sizes = f"{array.axes}D", [*array.shape[: array.axes], *[depth] * bool(layered)]
+        kind, sizes, layers = f"{array.axes}D", list(array.shape[: array.axes]), depth
+    if layered:
+        sizes.append(layers)
     require(not flags & ArrayFlag.GATHER or (kind, layered) == ("2D", ""), "only a 2D array is for gathering")
     use = "Mipmap" if array.in_mipmap and kind in ("1D", "2D") else ""
-    choices = [f"maxTexture{kind}{layered or use}", *["maxTexture3DAlt"] * (kind == "3D")]
+    choices = ["maxTexture3D", "maxTexture3DAlt"] if kind == "3D" else [f"maxTexture{kind}{layered or use}"]
 
     def fits(name: str) -> bool:
         return all(0 < size <= limit for size, limit in zip(sizes, _limits(device, name), strict=True))
 
-    also = [f"maxSurface{kind}{layered}"] * bool(flags & ArrayFlag.SURFACE) + ["maxTexture2DGather"] * bool(
-        flags & ArrayFlag.GATHER
-    )
+    limit_of_use = {ArrayFlag.SURFACE: f"maxSurface{kind}{layered}", ArrayFlag.GATHER: "maxTexture2DGather"}
+    also = [name for flag, name in limit_of_use.items() if flags & flag]
     require(any(map(fits, choices)) and all(map(fits, also)), f"no such array is {width} x {height} x {depth}")
 
 

@@ -38,11 +38,8 @@ class TexelFormat(NamedTuple):
         return sum(self.bits) // 8
 
     def check(self) -> None:
-        fraction = self.kind - ChannelKind.UNSIGNED_FRACTIONS
-        if (
-            self.kind == ChannelKind.NV12
-            or 2 * len(FRACTION_BITS) <= fraction < ChannelKind.PACKED - ChannelKind.UNSIGNED_FRACTIONS
-        ):
+        is_compressed = ChannelKind.SIGNED_FRACTIONS + len(FRACTION_BITS) <= self.kind < ChannelKind.PACKED
+        if is_compressed or self.kind == ChannelKind.NV12:
             raise UnsupportedError("block-compressed and planar texture formats are not simulated")
         allowed: dict[int, Sequence[tuple[int, ...]]] = {
             ChannelKind.SIGNED: _PLAIN_BITS,
@@ -51,11 +48,8 @@ class TexelFormat(NamedTuple):
             ChannelKind.PACKED: [PACKED_BITS],
             **{ChannelKind.UNSIGNED_FRACTIONS + index: [bits] for index, bits in enumerate(FRACTION_BITS * 2)},
         }
-        require(
-            self.bits in allowed.get(self.kind, ()),
-            f"no texel has channels of {self.bits} bits",
-            Status.INVALID_CHANNEL_DESCRIPTOR,
-        )
+        exists = self.bits in allowed.get(self.kind, ())
+        require(exists, f"no texel has channels of {self.bits} bits", Status.INVALID_CHANNEL_DESCRIPTOR)
 
     @property
     def is_integer(self) -> bool:
@@ -74,9 +68,8 @@ class TexelFormat(NamedTuple):
             encoding = Encoding.SIGNED if is_signed else Encoding.UNSIGNED
         else:
             encoding = Encoding.SIGNED_FRACTION if is_signed else Encoding.UNSIGNED_FRACTION
-        colours = (
-            max(len(self.bits) - 1, 1) if srgb and (encoding, self.bits[0]) == (Encoding.UNSIGNED_FRACTION, 8) else 0
-        )
+        is_srgb = srgb and encoding is Encoding.UNSIGNED_FRACTION and self.bits[0] == 8
+        colours = max(len(self.bits) - 1, 1) if is_srgb else 0
         return [Encoding.SRGB] * colours + [encoding] * (len(self.bits) - colours)
 
 

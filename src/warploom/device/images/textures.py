@@ -157,5 +157,5 @@ def _long_axis_sizes(array: Array, axis: int) -> tuple[int, int]:
 def _reported_extent(array: Array) -> list[int]:
     """Its axes, then its layers."""
     layers = array.shape[2] // (CUBE_FACES if array.layout is Layout.CUBE else 1)
-    sizes = [*array.shape[: array.axes], *[layers] * (array.flags & ArrayFlag.LAYERED)]
+    sizes = [*array.shape[: array.axes], layers] if array.flags & ArrayFlag.LAYERED else array.shape[: array.axes]
     return [*sizes, int(len(sizes) == 1 and not array.is_buffer and not array.flags & ArrayFlag.SURFACE), 0][:3]

@@ -17,7 +17,7 @@ from warploom.results.selection import Position, is_chosen
 
 class LaunchPlan(NamedTuple):
     is_timed: bool
-    series: Hashable = None  # unless the launch is sampled
+    series: Hashable = None  # the launches that it is sampled among, if any
 
 
 class Planner:
@@ -30,9 +30,8 @@ class Planner:
     ) -> tuple[LaunchPlan, AbstractContextManager[None] | None]:
         """Called for each launch in turn. One that is saved, and its children, must run within the context."""
         settings, position = self._settings, self._count(work.kernel.name)
-        plan = LaunchPlan(
-            settings.is_timed and not (position and settings.timed and not is_chosen(settings.timed, position))
-        )
+        is_left_out = position and settings.timed and not is_chosen(settings.timed, position)
+        plan = LaunchPlan(settings.is_timed and not is_left_out)
         if self._sampler and plan.is_timed:
             series = work.kernel, work.grid, work.block, work.cluster, work.shared_bytes
             plan = LaunchPlan(self._sampler.wants(series), series)

@@ -25,7 +25,8 @@ class KeptFiles:
         self._tag = tag
         self._save(f"{cubin.arch}.cubin", code.cubin)
         for image in code.ptx_images:
-            self._save(f"{f'unit{image.unit}.' * bool(image.unit)}{image.target}.ptx", image.content())
+            unit = f"unit{image.unit}." if image.unit else ""
+            self._save(f"{unit}{image.target}.ptx", image.content())
 
     def add(self, kernel: LinkedKernel) -> None:
         stem = safe_stem(kernel.name)

@@ -40,7 +40,7 @@ class Pool:
         self.release_threshold = 0
         # When a stream may take what another has freed.
         self.follows_events = self.is_opportunistic = self.adds_dependencies = True
-        self.reach = Reach(frozenset([device] * (kind is not Kind.PINNED)))  # peer access does not apply to a pool
+        self.reach = Reach(frozenset(() if kind is Kind.PINNED else [device]))  # peer access does not apply to a pool
         self._max_bytes = round_up(max_bytes, CHUNK_BYTES) or sys.maxsize
         self._space = space
         self._segments: list[Segment] = []
@@ -147,7 +147,7 @@ class Pool:
         self.peak_reserved_bytes = max(self.peak_reserved_bytes, self.reserved_bytes)
         if growth and changed.address:
             self._space.memory.list_only(changed.address, (max(changed.chunks, default=0) + 1) * CHUNK_BYTES)
-            self._space.charge(self.device, growth * (self.kind is Kind.DEVICE))
+            self._space.charge(self.device, growth if self.kind is Kind.DEVICE else 0)
 
 
 class Pools:

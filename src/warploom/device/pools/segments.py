@@ -56,7 +56,7 @@ class Segment:
         """For a place that `find` gave. Returns the frees that the block's first use must follow."""
         first, end = bisect_left(self.holes, (start,)), start + size
         covered = self.holes[first : bisect_left(self.holes, (end,))]
-        self.holes[first : first + len(covered)] = [covered[-1]._replace(start=end)] * (end < covered[-1].end)
+        self.holes[first : first + len(covered)] = [covered[-1]._replace(start=end)] if end < covered[-1].end else []
         self.chunks |= _chunks_under(start, size)
         return [hole.free for hole in covered if hole.free]
 

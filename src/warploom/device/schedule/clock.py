@@ -23,7 +23,7 @@ class _Current(threading.local):
 
 
 class Clock:
-    """Work is queued at its time or later, so the devices can always be simulated up to it."""
+    """No work is queued before `now_ns`, so the devices can always be simulated up to that time."""
 
     def __init__(self) -> None:
         self.now_ns = 0.0
@@ -33,6 +33,9 @@ class Clock:
     def advance_to(self, time_ns: float) -> None:
         if time_ns > self.now_ns:
             self.now_ns = time_ns
+
+    def has_reached(self, task: Task) -> bool:
+        return task.done and task.time_ns <= self.now_ns
 
     def charge_launch(self, cost_ns: float) -> None:
         self.now_ns, self._query_ns = self.now_ns + cost_ns, _QUERY_NS
@@ -48,11 +51,11 @@ class Clock:
         caller.time_ns, caller.task = self.now_ns, task or caller.task
 
     def is_driven_by(self, caller: HostThread) -> bool:
-        """Whether it has unfinished work, or no other has made a call since it did."""
+        """Whether the thread has unfinished work, or was the last to make a call."""
         return caller is self._latest_caller or not caller.task.done
 
     def charge_sleep(self, caller: HostThread, length_ns: float) -> float:
-        """Gives its end. It counts from the caller's own time, since the sleeps of several threads overlap."""
+        """Gives the sleep's end. It counts from the caller's own time, since several threads' sleeps overlap."""
         if caller.time_ns is None:
             end_ns = self.now_ns + length_ns
         else:

@@ -17,7 +17,7 @@ serials = count()
 
 
 class Reports:
-    """Those of a launch by the host, and of all that it leads to."""
+    """The reports of a launch by the host, and of the launches that it leads to."""
 
     __slots__ = ("are_complete", "checkpoints", "unsent")
 
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 
 
 class Command(Task):
-    """It is ready once for its own work, and again for each thing that a kernel of it has queued."""
+    """Queued work. It becomes ready once for that, and again for each piece of work that its kernel queues."""
 
     __slots__ = ("following", "reports", "serial", "source", "weight", "work")
 
@@ -84,7 +84,7 @@ class ReorderBuffer:
         self._release()
 
     def release_all(self) -> None:
-        """A launch that is still running loses its place."""
+        """Sends every report now, even ahead of earlier launches that are still running."""
         with self._lock:
             for entry in (entries := [self._entries.popleft() for _ in range(len(self._entries))]):
                 self._send(entry)

@@ -109,7 +109,7 @@ class Dispatcher:
         return end_ns
 
     def end_of(self, work: Work, start_ns: float, nanoseconds: float) -> float:
-        """Of work other than a launch. It is later if the work has to queue for the link to the host."""
+        """When work other than a launch ends. A copy may first have to queue for the link to the host."""
         if not isinstance(work, Copy) or (to_host := work.target.on_host) == work.source.on_host:
             return start_ns + nanoseconds
         end_ns = self._link_free_ns[to_host] = max(start_ns, self._link_free_ns[to_host]) + nanoseconds

@@ -45,7 +45,7 @@ class Execution:
 
 
 class Executor:
-    """After a failure it does nothing more. What gives nanoseconds gives simulated ones."""
+    """After a failure it does no more work. Methods return times in simulated nanoseconds."""
 
     def __init__(self, settings: Settings, observer: Observer, space: AddressSpace, ordinal: int) -> None:
         self.settings, self.reports, self.services = settings, ReorderBuffer(), space.new_services(ordinal)
@@ -85,7 +85,7 @@ class Executor:
             return 0
 
     def do_for_caller(self, work: Work) -> float:
-        """An error in it is the caller's, and is not sticky."""
+        """An error in the work is raised to the caller, and is not sticky."""
         if self.failure and not (isinstance(work, HostCall) and work.after_failure):
             return 0
         nanoseconds = work.run(self.settings.gpu)

@@ -21,7 +21,7 @@ MOST_BACKLOG = 4096  # as on hardware, a call blocks when the queue is full
 _BACKLOG_TO_SHED = 256
 _MOST_LAG_NS = 100_000  # of the devices behind the clock, while the program launches and can see their memory
 SILENCE_SECONDS = 1.5  # after which the program, or a host function, is taken to be polling
-_SILENCE_OF_A_POLLER_SECONDS = 0.002  # once it has been
+_SILENCE_OF_A_POLLER_SECONDS = 0.002  # once the program has been found polling
 _SILENCE_TICKS = 20  # counted one by one, so that time with the process stopped does not count
 _REST_SECONDS = 0.005  # between looks at memory that only the program can change
 EXPLAIN_SECONDS = 10  # before a notice says that a kernel is waiting for the program
@@ -64,7 +64,7 @@ class Pacer:
     """The program's threads ask it to let time pass. One thread at a time simulates: a waiting one, or its own."""
 
     def __init__(self, simulation: Simulation, settings: Settings, observer: Observer) -> None:
-        self.clock = Clock()
+        self.clock, self._program_clock = Clock(), observer.program_clock
         self.backlog = 0  # the weight of the commands that have not finished
         self._simulation, self._observer, self._is_debugged = simulation, observer, settings.debugger is not None
         self._waiters: list[_Waiter] = []
@@ -81,12 +81,12 @@ class Pacer:
 
     def observe(self, task: Task, blocks: bool) -> bool:
         """The program waits for a task, or asks about it. Returns whether the clock has reached its end."""
-        has_ended = task.done and task.time_ns <= self.clock.now_ns
+        has_ended = self.clock.has_reached(task)
         if self.backlog or not has_ended:
             end_ns = self.clock.end_of_query()
-            self._pass_time(_Waiter(task, end_ns * (blocks or has_ended), math.inf if blocks else end_ns))
+            self._pass_time(_Waiter(task, end_ns if blocks or has_ended else 0, math.inf if blocks else end_ns))
         self.clock.note_call()
-        return task.done and task.time_ns <= self.clock.now_ns
+        return self.clock.has_reached(task)
 
     def sleep(self, length_ns: float, are_others_blocked: Callable[[], bool]) -> None:
         """The caller has slept.
@@ -149,7 +149,7 @@ class Pacer:
 
         is_next = not self._host_calls
         self._host_calls.append(returned := threading.Event())
-        self._observer.resume_program_clock(self.clock.now_ns)
+        self._program_clock.resume(self.clock.now_ns)
         self._host_thread.call(call)
         if is_next and not any(returned.wait(self._silence_seconds / _SILENCE_TICKS) for _ in range(_SILENCE_TICKS)):
             self._note_polling()
@@ -178,10 +178,13 @@ class Pacer:
                 self._is_running = True
             else:
                 self._wake()
-        self._run(until=waiter) if runs_here else waiter.released.get()
+        if runs_here:
+            self._run(until=waiter)
+        else:
+            waiter.released.get()
 
     def _release_waiters(self) -> None:
-        """Only between steps, so that the program always finds the same state."""
+        """Waiters go on only between steps, so that the program always finds the same state."""
         for waiter in self._waiters.copy():
             task, due_ns = waiter.task, waiter.due_ns
             if task.done and not self.backlog:
@@ -196,7 +199,7 @@ class Pacer:
     def _release(self, waiter: _Waiter) -> None:
         self._waiters.remove(waiter)
         self._silent_ticks = 0
-        self._observer.resume_program_clock(self.clock.now_ns)
+        self._program_clock.resume(self.clock.now_ns)
         waiter.released.put(None)
 
     def _run(self, until: _Waiter | None = None) -> None:
@@ -211,7 +214,7 @@ class Pacer:
                     return
                 is_polled = self._silent_ticks >= _SILENCE_TICKS and self.backlog > 0
                 if not (self._waiters or self._runs_freely or is_polled):
-                    self._observer.resume_program_clock(self.clock.now_ns)
+                    self._program_clock.resume(self.clock.now_ns)
                     if not (self._is_watched and self.backlog):
                         self._is_running = False
                         return
@@ -227,8 +230,8 @@ class Pacer:
             due_ns, is_waiting = min(due_ns, waiter.due_ns), is_waiting and waiter.latest_ns == math.inf
         if is_polled:
             self._note_polling()
-        if not is_waiting:  # on a GPU it would be going on, so the time that we take must not trip its timeouts
-            self._observer.pause_program_clock(self.clock.now_ns)
+        if not is_waiting:  # on a GPU the program would be running, so our time must not trip its timeouts
+            self._program_clock.pause(self.clock.now_ns)
         is_free, has_host_calls = is_polled or self._runs_freely, bool(self._host_calls)
         if idle := self._simulation.step(due_ns):
             self._rest(idle, [waiter for waiter in waiters if waiter.is_exiting], has_host_calls)
@@ -239,14 +242,15 @@ class Pacer:
 
     def _rest(self, idle: Idle, exiting: list[_Waiter], has_host_calls: bool) -> None:
         """The other arguments are from before the step, since the program may have acted during it."""
-        self._observer.resume_program_clock(self.clock.now_ns)
+        self._program_clock.resume(self.clock.now_ns)
         before, self._idle_seconds = self._idle_seconds, self._idle_seconds + _REST_SECONDS
         if idle.stuck and before < EXPLAIN_SECONDS <= self._idle_seconds:
             cause = f"{idle.stuck.name} cannot finish unless the host changes the memory that it waits on"
             self._observer.notice(f"{cause}\n{idle.stuck.waits()}")
         with lock:
-            for waiter in exiting if (idle.stuck and not has_host_calls) or self._idle_seconds > EXIT_SECONDS else ():
-                self._release(waiter)
+            if (idle.stuck and not has_host_calls) or self._idle_seconds > EXIT_SECONDS:
+                for waiter in exiting:
+                    self._release(waiter)
             self._changed.wait(_REST_SECONDS)
 
     def _note_polling(self) -> None:

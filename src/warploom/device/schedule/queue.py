@@ -54,7 +54,10 @@ class WorkQueue:
     def do_here(self, work: Work, turn: Task, task: Task, observe: bool) -> None:
         """Does work on the calling thread once `turn` is done, and finishes `task`."""
         try:
-            self.pacer.observe(turn, blocks=True) if observe else turn.wait()
+            if observe:
+                self.pacer.observe(turn, blocks=True)
+            else:
+                turn.wait()
             task.time_ns = start_ns = max(self.clock.now_ns, turn.time_ns)
             task.time_ns = self._gpu.end_of(work, start_ns, self.executor.do_for_caller(work))
         finally:
@@ -74,8 +77,8 @@ class WorkQueue:
         self._learn(task)
 
     def has_reached(self, task: Task) -> bool:
-        """Whether the clock has reached its end. Asking in vain takes time."""
-        return (task.done and task.time_ns <= self.clock.now_ns) or self.pacer.observe(task, blocks=False)
+        """Whether the clock has reached the task's end. If it has not, asking costs a query's time."""
+        return self.clock.has_reached(task) or self.pacer.observe(task, blocks=False)
 
     def query(self, task: Task) -> bool:
         """Whether it has ended."""

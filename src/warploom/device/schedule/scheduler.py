@@ -26,7 +26,7 @@ class Scheduler:
     """Its pacer runs it, on one thread at a time. Any thread may add a command."""
 
     def __init__(self, settings: Settings, observer: Observer) -> None:
-        self.pacer, self._observer = Pacer(self, settings, observer), observer
+        self.pacer, self._program_clock = Pacer(self, settings, observer), observer.program_clock
         self.simulated_ns = 0.0
         self.gpus: list[Dispatcher] = []  # replaced and never changed, since any thread may open a device
         self.unfinished: set[Command] = set()
@@ -124,7 +124,8 @@ class Scheduler:
         elif isinstance(work, WaitForValue):
             self._value_waits.append((work, gpu, command))
         elif isinstance(work, Conditional) and (body := work.chosen_body()):
-            command.following += [work] * (work.kind == "while")
+            if work.kind == "while":
+                command.following.append(work)
             begun = [Task(command.time_ns, self.pacer.wait).start_after(())]
             body_task = command.source.start(body, begun, command.source._replace(parent=command))
             self._complete(gpu, command, command.time_ns, [body_task])
@@ -145,9 +146,9 @@ class Scheduler:
 
     def _call_host(self, gpu: Dispatcher, command: Command) -> None:
         """A host function takes as long as it sleeps."""
-        slept_ns = self._observer.host_functions_slept_ns()
+        slept_ns = self._program_clock.host_functions_slept_ns
         gpu.executor.do(command.work)
-        self._complete(gpu, command, command.time_ns + self._observer.host_functions_slept_ns() - slept_ns)
+        self._complete(gpu, command, command.time_ns + self._program_clock.host_functions_slept_ns - slept_ns)
 
     def _end_value_waits(self) -> bool:
         reached = [each for each in self._value_waits if each[1].executor.failure or each[0].reached()]

@@ -30,11 +30,7 @@ class Event:
         start, end = self._uncaptured_task(spoils=False), later._uncaptured_task(spoils=False)
         recorded = self.task and later.task and self.timed and later.timed
         require(recorded, "both events must be timed and recorded", Status.INVALID_HANDLE)
-        require(
-            self._queue.has_reached(start) and self._queue.has_reached(end),
-            "an event has not happened yet",
-            Status.NOT_READY,
-        )
+        require(all(map(self._queue.has_reached, (start, end))), "an event has not happened yet", Status.NOT_READY)
         return (end.time_ns - start.time_ns) / 1e6
 
     def check_device(self, queue: WorkQueue) -> None:

@@ -144,6 +144,8 @@ class Graph(Work):
         (clone := Graph()).copy_from(self)
         return clone
 
+    own_copy = clone
+
     def copy_from(self, source: "Graph") -> None:
         self.preparation += source.preparation
         self.attachments += source.attachments
@@ -162,9 +164,6 @@ class Graph(Work):
             if node.original is original:
                 return node
         raise DeviceError(Status.INVALID_VALUE, "the node is not in the graph that this one was made from")
-
-    def own_copy(self) -> "Graph":
-        return self.clone()
 
     def keep_until_done(self, uses: Uses) -> None:
         """What has those uses must stay until its launches so far are done."""

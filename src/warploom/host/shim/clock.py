@@ -6,14 +6,15 @@ c/clock.c is the other end. It reads them from a page that both processes map.
 import time
 from mmap import PAGESIZE
 
+from warploom.device.settings import ProgramClock
 from warploom.memory.shared_file import SharedFile
 
 # The state is how far the clocks lag behind the real ones, or while they are paused, minus what CLOCK_MONOTONIC shows.
 _STATE, _HOST_FUNCTIONS_SLEPT = range(2)
 
 
-class ProgramClock:
-    """Times are in nanoseconds. Only the scheduler's thread pauses it."""
+class SharedClock(ProgramClock):
+    """Times are in nanoseconds. Only the thread that simulates pauses it."""
 
     def __init__(self) -> None:
         self.file = SharedFile(PAGESIZE)
@@ -22,20 +23,20 @@ class ProgramClock:
         self._paused_at: tuple[int, float] | None = None  # by the real clock and the simulated one
 
     @property
-    def host_functions_slept(self) -> int:
+    def host_functions_slept_ns(self) -> int:
         return self._words[_HOST_FUNCTIONS_SLEPT]
 
-    def pause(self, simulated: float) -> None:
+    def pause(self, simulated_ns: float) -> None:
         real = time.monotonic_ns()
-        self._paused_at = self._paused_at or (real, simulated)
-        self._words[_STATE] = -self._reading(self._paused_at, real, simulated)
+        self._paused_at = self._paused_at or (real, simulated_ns)
+        self._words[_STATE] = -self._reading(self._paused_at, real, simulated_ns)
 
-    def resume(self, simulated: float) -> None:
+    def resume(self, simulated_ns: float) -> None:
         if self._paused_at:
             real = time.monotonic_ns()
-            self._words[_STATE] = self._lag = real - self._reading(self._paused_at, real, simulated)
+            self._words[_STATE] = self._lag = real - self._reading(self._paused_at, real, simulated_ns)
             self._paused_at = None
 
-    def _reading(self, paused_at: tuple[int, float], real: int, simulated: float) -> int:
+    def _reading(self, paused_at: tuple[int, float], real: int, simulated_ns: float) -> int:
         """During a pause they move with simulated time, but never faster than real time."""
-        return paused_at[0] - self._lag + min(int(simulated - paused_at[1]), real - paused_at[0])
+        return paused_at[0] - self._lag + min(int(simulated_ns - paused_at[1]), real - paused_at[0])

@@ -138,7 +138,7 @@ def _build_older(runtime: OlderRuntime, shim: Path) -> bytes:
     """An older libcudart: it holds only the calls that have changed, as jumps into the shim."""
     own = _changed_names(runtime)
     # Where only the other runtime differs, today's form has a version that this runtime's programs do not ask for.
-    targets = {name: name + runtime.suffix * (name in own) for name in _changed_names(*OLDER_RUNTIMES)}
+    targets = {name: name + runtime.suffix if name in own else name for name in _changed_names(*OLDER_RUNTIMES)}
     numbers = {name: entry_names().index(target) for name, target in targets.items() if target in entry_names()}
     return _build_jumps(runtime.library, numbers, shim)
 

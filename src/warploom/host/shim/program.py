@@ -89,10 +89,7 @@ class RemoteProgram:
             edges = [0, *accumulate(sizes)]
             buffer = ctypes.create_string_buffer(edges[-1])
             remote = struct.pack(f"{2 * count}Q", *chain.from_iterable(zip(addresses, sizes, strict=True)))
-            if (
-                _quick_read(self.pid, _RANGE.pack(ctypes.addressof(buffer), edges[-1]), 1, remote, count, 0)
-                == edges[-1]
-            ):
+            if self._fills(buffer, remote, count):
                 content = buffer.raw
                 return [content[start:end] for start, end in pairwise(edges)]
         return list(map(self.read, addresses, sizes))
@@ -109,8 +106,7 @@ class RemoteProgram:
 
     def map_shared(self, address: int, size: int) -> None:
         with self._connection() as connection:
-            connection.command(ShimCommand.MAP, address, size, address - SHARED_BASE)
-            connection.wait()
+            connection.ask(ShimCommand.MAP, address, size, address - SHARED_BASE)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -119,10 +115,9 @@ class RemoteProgram:
         with self._service_lock, self._writing:
             service_thread = self._on_service_thread(ShimCommand.HOLD)
             may_trace = not self._greeting.under_valgrind  # whose threads take turns at a lock
+            count_held = partial(self._on_service_thread, ShimCommand.COUNT_HELD)
             try:
-                with threads_held(
-                    self.pid, service_thread, may_trace, partial(self._on_service_thread, ShimCommand.COUNT_HELD)
-                ):
+                with threads_held(self.pid, service_thread, may_trace, count_held):
                     yield
             finally:
                 self._on_service_thread(ShimCommand.RELEASE)
@@ -143,8 +138,7 @@ class RemoteProgram:
 
     def call_in_caller(self, function: int, *arguments: int) -> int:
         with self._connection() as connection:
-            connection.command(ShimCommand.CALL, function, *arguments)
-            return connection.wait()
+            return connection.ask(ShimCommand.CALL, function, *arguments)
 
     def entry_point(self, name: str) -> int | None:
         names = entry_names()
@@ -153,11 +147,12 @@ class RemoteProgram:
 
     @cached_property
     def _reachable(self) -> bool:
-        byte = ctypes.create_string_buffer(1)
-        return bool(
-            _quick_read(self.pid, _RANGE.pack(ctypes.addressof(byte), 1), 1, _RANGE.pack(self._entry_code, 1), 1, 0)
-            == 1
-        )
+        return self._fills(ctypes.create_string_buffer(1), _RANGE.pack(self._entry_code, 1), 1)
+
+    def _fills(self, buffer: ctypes.Array[ctypes.c_char], ranges: bytes, count: int) -> bool:
+        """Reads ranges of the program's memory in one system call, and returns whether all could be read."""
+        local = _RANGE.pack(ctypes.addressof(buffer), size := len(buffer))
+        return bool(_quick_read(self.pid, local, 1, ranges, count, 0) == size)
 
     def _word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")
@@ -175,9 +170,7 @@ class RemoteProgram:
             connection = getattr(self.caller, "connection", None)
             for start in starts:
                 part = min(PART_BYTES, size - start)
-                if connection:
-                    connection.command(command, address + start, part, local + start)
-                if not connection or connection.wait() != part:
+                if not connection or connection.ask(command, address + start, part, local + start) != part:
                     self._transfer(system_call, address + start, local + start, part)
 
         with ThreadPoolExecutor(MOST_HELPERS) as threads:
@@ -198,8 +191,7 @@ class RemoteProgram:
 
     def _on_service_thread(self, kind: ShimCommand, *arguments: int) -> int:
         with self._service_lock:
-            self._service.command(kind, *arguments)
-            return self._service.wait()
+            return self._service.ask(kind, *arguments)
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:

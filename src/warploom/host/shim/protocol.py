@@ -85,6 +85,10 @@ class Connection:
         self._commands.append(COMMAND.pack(ShimCommand.RETURN, result, has_initialised_cuda, *nvml))
         self._flush()
 
+    def ask(self, kind: ShimCommand, *arguments: int) -> int:
+        self.command(kind, *arguments)
+        return self.wait()
+
     def wait(self) -> int:
         """Until the shim has done all it was told. Returns the result of the last command that has one."""
         self.command(ShimCommand.ACKNOWLEDGE)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from warploom.device.settings import Observer
 from warploom.device.status import DeviceError
 from warploom.errors import FaultKind, KernelFault, WarploomError
-from warploom.host.shim.clock import ProgramClock
+from warploom.host.shim.clock import SharedClock
 from warploom.host.shim.program import RemoteProgram
 from warploom.results.findings import Finding
 from warploom.results.profiles import KernelProfile
@@ -50,7 +50,7 @@ class Reporter(Observer):
         self._program = program
         self.process = process
         self.calls = 0  # that are being answered
-        self.clock = ProgramClock()
+        self.program_clock: SharedClock = SharedClock()
         self._has_polled = False
 
     def send(self, report: Report) -> None:
@@ -90,15 +90,6 @@ class Reporter(Observer):
         if not self._has_polled:
             self._has_polled = True
             self.send(Polled())
-
-    def pause_program_clock(self, simulated_ns: float) -> None:
-        self.clock.pause(simulated_ns)
-
-    def resume_program_clock(self, simulated_ns: float) -> None:
-        self.clock.resume(simulated_ns)
-
-    def host_functions_slept_ns(self) -> int:
-        return self.clock.host_functions_slept
 
     def is_in_call(self) -> bool:
         return self.calls > 0

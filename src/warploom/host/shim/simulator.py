@@ -15,23 +15,10 @@ from warploom.apis.cuda.thread import Thread
 from warploom.apis.dispatch import Call
 from warploom.apis.libraries import declare_if_library_call
 from warploom.device import HostThread, Settings
+from warploom.host.shim import protocol
 from warploom.host.shim.library import entry_names
 from warploom.host.shim.program import RemoteProgram
-from warploom.host.shim.protocol import (
-    END_THREAD,
-    GREETING,
-    LEAVE,
-    REPLAY,
-    REQUEST,
-    SERVICE_THREAD,
-    SLEEP,
-    SPIN,
-    WELCOME,
-    Connection,
-    Greeting,
-    accept,
-    listen,
-)
+from warploom.host.shim.protocol import Connection, Greeting
 from warploom.host.shim.reports import Progress, Reporter
 from warploom.native.activity import current_activity
 
@@ -42,7 +29,7 @@ class SimulatorProcess:
     def __init__(
         self, service: socket.socket, pid: int, reports: socket.socket, settings: Settings, number: int
     ) -> None:
-        greeting = Greeting(*GREETING.unpack(service.recv(GREETING.size, socket.MSG_WAITALL)))
+        greeting = Greeting(*protocol.GREETING.unpack(service.recv(protocol.GREETING.size, socket.MSG_WAITALL)))
         self._service = service
         self._program = RemoteProgram(pid, Connection(service), greeting)
         self._reporter = Reporter(reports, self._program, number)
@@ -51,20 +38,20 @@ class SimulatorProcess:
         self._system = self._process.system
         # By the shim's numbers.
         self._threads: dict[int, tuple[Thread, HostThread]] = defaultdict(lambda: (Thread(self._process), HostThread()))
-        self._threads[SERVICE_THREAD][0].runs_host_functions = True
+        self._threads[protocol.SERVICE_THREAD][0].runs_host_functions = True
         self._has_left = False
 
     def serve(self, socket_name: str, show_progress: bool) -> None:
         """Returns when the program's process has gone. Each of its connections gets a thread here."""
-        listener = listen(socket_name, os.getpid())
-        files = self._process.space.memory.pages.shared_file, self._reporter.clock.file
-        welcome = WELCOME.pack(os.getpid(), *(-1 if file.segment is None else file.segment for file in files))
+        listener = protocol.listen(socket_name, os.getpid())
+        files = self._process.space.memory.pages.shared_file, self._reporter.program_clock.file
+        welcome = protocol.WELCOME.pack(os.getpid(), *(-1 if file.segment is None else file.segment for file in files))
         socket.send_fds(self._service, [welcome], [file.descriptor for file in files])
         events = select.poll()
         events.register(listener, select.POLLIN)
         events.register(self._service, select.POLLRDHUP)
         while self._service.fileno() not in (ready := dict(events.poll(PROGRESS_MILLISECONDS))):
-            if ready and (accepted := accept(listener)):
+            if ready and (accepted := protocol.accept(listener)):
                 threading.Thread(target=self._answer_calls, args=(accepted[0],), daemon=True).start()
             if show_progress:
                 self._reporter.send(self._progress())
@@ -84,8 +71,8 @@ class SimulatorProcess:
     def _answer_calls(self, channel: socket.socket) -> None:
         connection = self._program.caller.connection = Connection(channel)
         with channel, suppress(ConnectionError):
-            while len(request := channel.recv(REQUEST.size, socket.MSG_WAITALL)) == REQUEST.size:
-                entry, number, frame = REQUEST.unpack(request)
+            while len(request := channel.recv(protocol.REQUEST.size, socket.MSG_WAITALL)) == protocol.REQUEST.size:
+                entry, number, frame = protocol.REQUEST.unpack(request)
                 thread, caller = self._threads[number]
                 self._system.act_for(caller)
                 if entry < 0:
@@ -101,14 +88,14 @@ class SimulatorProcess:
     def _answer_request(self, request: int, number: int, frame: bytes) -> int:
         """One of the shim's own."""
         first, second = struct.unpack_from("2Q", frame)
-        if request in (SLEEP, SPIN):
-            pass_time = self._system.sleep if request == SLEEP else self._system.spin
+        if request in (protocol.SLEEP, protocol.SPIN):
+            pass_time = self._system.sleep if request == protocol.SLEEP else self._system.spin
             return pass_time(first, partial(self._are_others_blocked, second))
-        if request == REPLAY:
+        if request == protocol.REPLAY:
             self._replay(self._threads[number][0], first, second)
-        elif request == LEAVE:
+        elif request == protocol.LEAVE:
             self._finish_work()
-        elif request == END_THREAD:
+        elif request == protocol.END_THREAD:
             del self._threads[number]
         return 0
 
@@ -119,7 +106,9 @@ class SimulatorProcess:
         return not (self._reporter.calls or "R" in thread_states(self._program.pid, sleeper).values())
 
     def _replay(self, thread: Thread, address: int, count: int) -> None:
-        for entry, number, frame in REQUEST.iter_unpack(self._program.read(address, count * REQUEST.size)):
+        for entry, number, frame in protocol.REQUEST.iter_unpack(
+            self._program.read(address, count * protocol.REQUEST.size)
+        ):
             _call(entry).run(thread, frame, number)
 
     def _finish_work(self) -> None:

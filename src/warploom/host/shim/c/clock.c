@@ -263,12 +263,14 @@ STAND_IN(long, syscall, long number, long a, long b, long c, long d, long e, lon
     RETRYING(programs_call(number, a, b, c, d, e, f), b & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC, d)
 }
 
-// A second try could miss a signal, so an early timeout becomes a spurious wakeup. A host function may need the mutex.
+// A second try could miss a signal, so an early timeout becomes a spurious wakeup. So does a timeout during
+// whose report a host function ran, since that may have signalled the condition. It may also need the mutex.
 static int after_condition(int result, struct wait *wait, long mutex) {
     if (result != ETIMEDOUT || wait->length < SHORTEST_WAIT || shared == &unshared) return result;
     if (is_early(wait)) return 0;
+    uint64_t earlier_callbacks = callback_count;
     pthread_mutex_unlock((void *)mutex), report_wait(wait);
-    return pthread_mutex_lock((void *)mutex) ?: ETIMEDOUT;
+    return pthread_mutex_lock((void *)mutex) ?: callback_count == earlier_callbacks ? ETIMEDOUT : 0;
 }
 
 WITH_ANY_ARGUMENTS(pthread_cond_clockwait) {

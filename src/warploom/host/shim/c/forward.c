@@ -38,6 +38,7 @@ static char launcher[80];
 static int service = -1;
 static pid_t simulator;
 static struct shared_file shared_file;
+_Atomic uint64_t callback_count;
 static uint32_t thread_count;
 static bool used_cuda, forked;  // using NVML alone leaves CUDA usable in a child
 static uint64_t nvml_starts;    // a forked child inherits them
@@ -96,7 +97,7 @@ static uint64_t obey(int socket) {
         case WRITE: transfer(socket, (void *)c.address, c.size, false); break;
         case READ: transfer(socket, (void *)c.address, c.size, true); break;
         case PRINT: print(socket, c.size); break;
-        case CALL: result = ((uint64_t(*)(uint64_t, uint64_t, uint64_t))c.address)(c.size, c.offset, c.extra); break;
+        case CALL: callback_count++, result = ((uint64_t(*)(uint64_t, uint64_t, uint64_t))c.address)(c.size, c.offset, c.extra); break;
         case MAP: map_shared(shared_file, (void *)c.address, c.size, c.offset); break;
         case SHARE: share_pages(shared_file, c.address, c.size, c.offset); break;
         case UNSHARE: unshare_pages(c.address, c.size); break;

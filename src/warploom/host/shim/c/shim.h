@@ -45,6 +45,7 @@ void end_spin(void);
 
 // forward.c
 enum { REPLAY = -1, LEAVE = -2, END_THREAD = -3, SLEEP = -4, SPIN = -5 };  // requests that are not entry points
+extern _Atomic uint64_t callback_count;  // of the program's functions that the simulator has called
 bool is_service_thread(void);
 bool report_time(int request, int64_t nanoseconds);
 uint64_t forward(uint32_t entry, const uint64_t *frame);
