@@ -15,7 +15,7 @@ from warploom.isa.binary.files import read_file
 from warploom.isa.binary.image import Image, ImageKind, module_tag
 from warploom.isa.binary.targets import Target
 from warploom.isa.program.lazy import with_functions
-from warploom.isa.program.module import Module
+from warploom.isa.program.module import ISA_CHOICES, Module
 from warploom.isa.program.printer import format_module
 from warploom.support.files import OutputFile, output_path, refuse_overwriting
 from warploom.support.inputs import read_bytes, read_text, start_of
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("file", type=Path, help="an executable, library, object or cubin, or the text of cuobjdump -ptx -elf -sass")
     add("-o", "--output", type=output_path, required=True, metavar="OUT.ptxplus", help="the file to write")
     add("--arch", metavar="sm_NN", help="the code that this GPU would run; default: the newest")
-    add("--isa", choices=("auto", "ptx", "sass"), default="auto", help="as for `warploom run`")
+    add("--isa", choices=ISA_CHOICES, default="auto", help="as for `warploom run`")
     add("--kernel", metavar="TEXT", default="", help="only the kernels whose mangled name holds TEXT")
     add("--force", action="store_true", help="overwrite the output, which may hold your edits")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from warploom.cli.destinations import add_destinations
 from warploom.cli.streams import say
 from warploom.errors import InputError
+from warploom.isa.program.module import ISA_CHOICES
 from warploom.support.files import make_folder
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def add_code_options(parser: ArgumentParser) -> None:
     """The options that decide which of a binary's images runs."""
     add = parser.add_argument
     add("--gpu", default="h100", metavar="NAME|FILE", help="the GPU to simulate (default: h100)")
-    add("--isa", choices=["auto", "ptx", "sass"], default="auto", help="auto runs machine code where it can, else PTX")
+    add("--isa", choices=ISA_CHOICES, default="auto", help="auto runs machine code where it can, else PTX")
     add("--max-capability", type=within(10, 999), metavar="NN", help="use no image newer than sm_NN")
 
 

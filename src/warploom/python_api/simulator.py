@@ -19,6 +19,7 @@ from warploom.device.device import Shape
 from warploom.errors import InputError
 from warploom.gpus import load_gpu
 from warploom.isa.binary.demangle import demangle
+from warploom.isa.program.module import ISA_CHOICES, IsaChoice
 from warploom.python_api.arguments import check_array, packed
 from warploom.python_api.commands import Overrides, assignments
 from warploom.python_api.loading import Kernel, Program, compile_cuda, load
@@ -55,11 +56,11 @@ class Simulator:
         settings: Overrides | None = None,
         *,
         mode: Literal["timing", "functional"] = "timing",
-        isa: Literal["auto", "ptx", "sass"] = "auto",
+        isa: IsaChoice = "auto",
         threads: int | None = None,
         profile: bool = False,
     ) -> None:
-        if mode not in ("timing", "functional") or isa not in ("auto", "ptx", "sass"):
+        if mode not in ("timing", "functional") or isa not in ISA_CHOICES:
             raise InputError(f"the modes are timing and functional, and the isas auto, ptx and sass; not {mode}, {isa}")
         if threads is not None and threads < 1:
             raise InputError(f"cannot simulate on {threads} threads")

@@ -3,11 +3,9 @@
 from warploom.check.races.vector_clocks import acquire, join, release_into
 from warploom.check.records import Checker, Numbers, WarpState, cluster_block, own_block, state_of
 from warploom.engine.warps.barriers import cluster_has_arrived
-from warploom.isa.state.records import BLOCK_BARRIERS, Block, Event, Warp
+from warploom.isa.state.records import BLOCK_BARRIERS, WARPGROUP_WARPS, Block, Event, Warp
 from warploom.native.functions import native
 from warploom.native.intrinsics import address_of, lowest_bit, view
-
-_WARPGROUP_WARPS = 4
 
 
 @native
@@ -47,7 +45,7 @@ def pass_cluster_barrier(checker: Checker, warp: Warp, state: WarpState) -> None
 @native
 def await_products(checker: Checker, warp: Warp, state: WarpState) -> None:
     """The warps of a warpgroup read their operands together, so one warp's wait covers the reads of all."""
-    first = warp.index - warp.index % _WARPGROUP_WARPS
-    for index in range(first, min(first + _WARPGROUP_WARPS, warp.grid.warps_per_block)):
+    first = warp.index - warp.index % WARPGROUP_WARPS
+    for index in range(first, min(first + WARPGROUP_WARPS, warp.grid.warps_per_block)):
         other = state_of(checker, address_of(warp.block), index)
         state.clock[other.number] = max(state.clock[other.number], other.last_product)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.operands import Register, Symbol
 
 Isa: TypeAlias = Literal["ptx", "sass"]
+IsaChoice: TypeAlias = Literal["auto", "ptx", "sass"]  # `auto` runs machine code where it can, else PTX
+ISA_CHOICES = get_args(IsaChoice)
 Dim3: TypeAlias = tuple[int, int, int]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from warploom.native.records import Array, Record, Ref, i32, i64, u32
 
 WARP_SIZE = 32
+WARPGROUP_WARPS = 4
 ALL_LANES = 0xFFFF_FFFF
 ROW_BYTES = 4 * WARP_SIZE  # one 32-bit register, for every lane
 CYCLES_PER_INSTRUCTION = 4  # of a warp in a run that is not timed, so that its clocks move

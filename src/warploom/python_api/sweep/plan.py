@@ -16,6 +16,7 @@ from warploom.errors import InputError
 from warploom.gpus import gpu_names, load_gpu
 from warploom.gpus.loader import flatten, gpgpusim_config_of, nearest, policy_files
 from warploom.host.nvcc.build import program_build
+from warploom.isa.program.module import ISA_CHOICES
 from warploom.python_api.sweep import provenance
 from warploom.python_api.sweep.point import Point
 from warploom.support.cache import digest
@@ -26,7 +27,7 @@ MAX_POINTS = 100_000
 GPU_AXIS = "gpu"
 _TOP_KEYS = ("output", "gpu", "mode", "isa", "timeout_seconds", "programs", "settings", "cluster")
 _PROGRAM_KEYS = ("name", "path", "arguments", "inputs")
-_CHOICES = {"mode": ("timing", "functional"), "isa": ("auto", "ptx", "sass")}
+_CHOICES = {"mode": ("timing", "functional"), "isa": ISA_CHOICES}
 
 
 @dataclass(frozen=True)

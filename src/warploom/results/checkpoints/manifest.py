@@ -6,7 +6,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from warploom.isa.binary.image import MAX_IMAGE_BYTES
-from warploom.isa.program.module import Dim3
+from warploom.isa.program.module import ISA_CHOICES, Dim3
 from warploom.memory.layout import PAGE_BYTES, Zone
 
 FORMAT = 1
@@ -70,7 +70,7 @@ class Manifest:
     format: int = FORMAT
 
     def __post_init__(self) -> None:
-        _require(self.isa in ("auto", "ptx", "sass"), "it names an unknown instruction set")
+        _require(self.isa in ISA_CHOICES, "it names an unknown instruction set")
         _require(self.code, "it has no code")
         for what, size, limit in (
             ("code", sum(each.content.size for each in self.code), MAX_IMAGE_BYTES),

@@ -7,9 +7,9 @@ from warploom.gpus import Gpu
 from warploom.isa.arch.architecture import Architecture, Pipe, PipeUse
 from warploom.isa.arch.products import ProductShape, product_shape
 from warploom.isa.arch.ptx_pipes import ptx_pipe_use
+from warploom.isa.state.records import WARPGROUP_WARPS
 from warploom.isa.traits import Trait
 
-_WARPGROUP_WARPS = 4
 _FACTOR_ROWS_A_PASS = 4  # of 32 bytes
 _LONGEST_INTERVAL = 0xFFFF
 
@@ -43,7 +43,7 @@ def factor_passes(operation: Operation) -> int:
     """One warp's share of the passes over shared memory that a warpgroup's product takes."""
     shape = product_shape(operation.instruction)
     rows = _shared_left_rows(shape) + (shape.columns << shape.is_sparse)
-    return -(-rows // (_FACTOR_ROWS_A_PASS * _WARPGROUP_WARPS))
+    return -(-rows // (_FACTOR_ROWS_A_PASS * WARPGROUP_WARPS))
 
 
 def _product(gpu: Gpu, operation: Operation) -> Cost:
@@ -52,7 +52,7 @@ def _product(gpu: Gpu, operation: Operation) -> Cost:
     if operation.has(Trait.DOUBLE):
         busy = shape.multiply_adds / tensor.fp64_macs_per_cycle
     elif operation.has(Trait.WARPGROUP):
-        busy = max(busy / _WARPGROUP_WARPS, tensor.wgmma_interval_cycles)
+        busy = max(busy / WARPGROUP_WARPS, tensor.wgmma_interval_cycles)
         latency = tensor.wgmma_latency_cycles + _shared_left_rows(shape) // (2 * _FACTOR_ROWS_A_PASS)
     else:
         busy += tensor.mma_overhead_cycles

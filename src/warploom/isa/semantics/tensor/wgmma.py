@@ -14,13 +14,12 @@ from warploom.isa.semantics.tensor.mma import matrix_product
 from warploom.isa.semantics.tensor.multiplier import add_products
 from warploom.isa.semantics.tensor.product import LINES, element_bits, line_metadata
 from warploom.isa.semantics.tensor.shapes import Element, dimensions, product_of, require_registers
-from warploom.isa.state.records import WARP_SIZE, Event, Warp
+from warploom.isa.state.records import WARP_SIZE, WARPGROUP_WARPS, Event, Warp
 from warploom.isa.state.watching import Notice
 from warploom.isa.traits import Trait
 from warploom.isa.warp.context import WarpContext, post_event
 from warploom.isa.warp.watching import announce
 
-WARPGROUP_WARPS = 4
 _SHAPES = " ".join(f"m64n{n}k{k}" for n in range(8, 257, 8) for k in (8, 16, 32, 64, 256))
 _OFFSET_MASK = 0x3FFF  # descriptors count in units of 16 bytes
 
