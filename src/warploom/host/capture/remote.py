@@ -3,12 +3,8 @@
 import socket
 import struct
 from collections.abc import Callable
-from importlib.resources import files
-from pathlib import Path
 
 from warploom.errors import WarploomError
-from warploom.support.cache import cached_path, digest
-from warploom.support.toolchain import run_c_compiler
 
 STARTED, INJECTED = 1 << 16, (1 << 16) + 1  # the relay's own domains
 _RESUME, _READ, _WRITE, _CALL = range(4)
@@ -16,21 +12,6 @@ _EVENT = 1
 _MESSAGE, _COMMAND = struct.Struct("5Q"), struct.Struct("8Q")
 _SCRATCH_BYTES = 4096
 _RTLD_NOW = 2
-
-
-def relay_library() -> Path:
-    import tempfile
-
-    source = (files("warploom.host.shim") / "c" / "relay.c").read_text()
-
-    def build() -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            run_c_compiler(
-                ["-O2", "-shared", "-fPIC", "-xc", "-", "-ldl", "-pthread", "-o", "so"], source, Path(folder)
-            )
-            return Path(folder, "so").read_bytes()
-
-    return cached_path("relay", digest(source), build)
 
 
 class RemoteThread:

@@ -12,8 +12,9 @@ from pathlib import Path
 from warploom.errors import InputError, WarploomError
 from warploom.host.capture.driver import Driver
 from warploom.host.capture.process import Call, Process, Steps
-from warploom.host.capture.remote import INJECTED, STARTED, RemoteThread, relay_library
+from warploom.host.capture.remote import INJECTED, STARTED, RemoteThread
 from warploom.host.capture.steering import steer
+from warploom.host.shim.library import relay_library
 from warploom.host.shim.protocol import accept, listen
 from warploom.isa.binary.cubin import Cubin
 from warploom.results.selection import Position, Selector, Unmatched

@@ -64,6 +64,13 @@ def library_folder() -> Path:
     return folder
 
 
+def relay_library() -> Path:
+    """What `warploom capture` preloads in place of the shim."""
+    source = SOURCES / "relay.c"
+    build = partial(_build, "librelay.so", {"versions.map": "{ global: *; };"}, "-pthread", str(source), "-ldl")
+    return cached_path("relay", digest(source.read_bytes()), build)
+
+
 def refuse_static_program(executable: str) -> None:
     """Nothing can be preloaded into a program that does not use the loader."""
     if not (path := shutil.which(executable)):

@@ -49,7 +49,6 @@ class RemoteProgram:
         self._service_lock = threading.RLock()
         self._writing = threading.Lock()  # a copy to pages that are moving would be lost too
         self._greeting = greeting
-        self._entry_code = greeting.entry_code
         self._watched = greeting.under_valgrind or greeting.under_sanitizer
         _libc.prctl(_SET_PTRACER, pid, 0, 0, 0)  # lets the shim copy straight from this process's memory
 
@@ -143,11 +142,11 @@ class RemoteProgram:
     def entry_point(self, name: str) -> int | None:
         names = entry_names()
         number = bisect_left(names, name)
-        return self._entry_code + number * ENTRY_BYTES if names[number : number + 1] == [name] else None
+        return self._greeting.entry_code + number * ENTRY_BYTES if names[number : number + 1] == [name] else None
 
     @cached_property
     def _reachable(self) -> bool:
-        return self._fills(ctypes.create_string_buffer(1), _RANGE.pack(self._entry_code, 1), 1)
+        return self._fills(ctypes.create_string_buffer(1), _RANGE.pack(self._greeting.entry_code, 1), 1)
 
     def _fills(self, buffer: ctypes.Array[ctypes.c_char], ranges: bytes, count: int) -> bool:
         """Reads ranges of the program's memory in one system call, and returns whether all could be read."""

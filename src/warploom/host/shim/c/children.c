@@ -1,13 +1,9 @@
 // A program that is started with an environment of its own, as by `env -i`, still gets the shim.
 #include "shim.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <spawn.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 // A list must hold the value of its source. A variable that is its own source must only be there.
@@ -21,17 +17,9 @@ static struct kept {
 };
 enum { KEPT = sizeof kept / sizeof *kept };
 
-static struct {
-    typeof(&execve) execve, execvpe;
-    typeof(&fexecve) fexecve;
-    typeof(&posix_spawn) posix_spawn, posix_spawnp;
-} next;
-
 static void prepare(void) {
     for (struct kept *each = kept; each < kept + KEPT; each++)
         if (getenv(each->source)) each->value = strdup(getenv(each->source));
-#define FIND(name) next.name = dlsym(RTLD_NEXT, #name)
-    FIND(execve), FIND(execvpe), FIND(fexecve), FIND(posix_spawn), FIND(posix_spawnp);
 }
 
 // Another library's constructor may start a program before this one has run.
@@ -40,26 +28,13 @@ __attribute__((constructor)) static void arrive(void) {
     pthread_once(&prepared, prepare);
 }
 
-static size_t length_of(char *const *list) {
-    size_t length = 0;
-    while (list && list[length]) length++;
-    return length;
-}
-
-struct start {
-    enum { EXECVE, EXECVPE, FEXECVE, SPAWN, SPAWNP } how;
-    const char *file;
-    char *const *arguments;
-    int descriptor;
-    pid_t *child;
-    const posix_spawn_file_actions_t *actions;
-    const posix_spawnattr_t *attributes;
-};
-
+// Calls a function that starts a program, with its environment mended. `position` is that argument's place in `words`.
 // This may run after vfork, so all that it makes is on the stack.
-static int start(struct start s, char *const *given) {
+static int start(any_function next, long words[6], int position) {
     arrive();
-    size_t count = length_of(given);
+    char **given = (char **)words[position];
+    size_t count = 0;
+    while (given && given[count]) count++;
     char *environment[count + KEPT + 1];
     for (size_t i = 0; i < count; i++) environment[i] = given[i];
     for (const struct kept *each = kept; each < kept + KEPT; each++) {
@@ -72,12 +47,11 @@ static int start(struct start s, char *const *given) {
         count += place == count;
     }
     environment[count] = NULL;
-    if (s.how == FEXECVE) return next.fexecve(s.descriptor, s.arguments, environment);
-    if (s.how < FEXECVE) return (s.how == EXECVE ? next.execve : next.execvpe)(s.file, s.arguments, environment);
-    return (s.how == SPAWN ? next.posix_spawn : next.posix_spawnp)(s.child, s.file, s.actions, s.attributes, s.arguments, environment);
+    words[position] = (long)environment;
+    return next(words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-static int start_listed(struct start s, const char *first, va_list rest, bool has_environment) {
+static int start_listed(any_function next, const char *file, const char *first, va_list rest, bool has_environment) {
     va_list ahead;
     va_copy(ahead, rest);
     size_t count = 0;
@@ -85,34 +59,28 @@ static int start_listed(struct start s, const char *first, va_list rest, bool ha
     va_end(ahead);
     char *arguments[count + 1];
     for (size_t i = 0; i <= count; i++) arguments[i] = i ? va_arg(rest, char *) : (char *)first;
-    s.arguments = arguments;
-    return start(s, has_environment ? va_arg(rest, char **) : environ);
+    char **environment = has_environment ? va_arg(rest, char **) : environ;
+    return start(next, (long[6]){(long)file, (long)arguments, (long)environment}, 2);
 }
 
 // The C library's own calls between these do not come here, so each needs a stand-in.
-typedef char *const list[];
-int execve(const char *file, list arguments, list environment) { return start((struct start){EXECVE, file, arguments}, environment); }
-int execvpe(const char *file, list arguments, list environment) { return start((struct start){EXECVPE, file, arguments}, environment); }
-int fexecve(int file, list arguments, list environment) { return start((struct start){FEXECVE, NULL, arguments, file}, environment); }
-int execv(const char *file, list arguments) { return execve(file, arguments, environ); }
-int execvp(const char *file, list arguments) { return execvpe(file, arguments, environ); }
+#define STARTING(name, position) WITH_ANY_ARGUMENTS(name) { return start(NEXT(name), (long[]){a, b, c, d, e, f}, position); }
+STARTING(execve, 2)
+STARTING(execvpe, 2)
+STARTING(fexecve, 2)
+STARTING(posix_spawn, 5)
+STARTING(posix_spawnp, 5)
+int execv(const char *file, char *const arguments[]) { return execve(file, arguments, environ); }
+int execvp(const char *file, char *const arguments[]) { return execvpe(file, arguments, environ); }
 
-#define LISTED(name, how, has_environment)                                           \
-    int name(const char *file, const char *first, ...) {                             \
-        va_list rest;                                                                \
-        va_start(rest, first);                                                       \
-        int result = start_listed((struct start){how, file}, first, rest, has_environment); \
-        va_end(rest);                                                                \
-        return result;                                                               \
+#define LISTED(name, with_array, has_environment)                                        \
+    int name(const char *file, const char *first, ...) {                                 \
+        va_list rest;                                                                    \
+        va_start(rest, first);                                                           \
+        int result = start_listed(NEXT(with_array), file, first, rest, has_environment); \
+        va_end(rest);                                                                    \
+        return result;                                                                   \
     }
-LISTED(execl, EXECVE, false)
-LISTED(execle, EXECVE, true)
-LISTED(execlp, EXECVPE, false)
-
-#define SPAWNING(name, how)                                                                      \
-    int name(pid_t *child, const char *file, const posix_spawn_file_actions_t *actions,          \
-             const posix_spawnattr_t *attributes, list arguments, list environment) {            \
-        return start((struct start){how, file, arguments, -1, child, actions, attributes}, environment); \
-    }
-SPAWNING(posix_spawn, SPAWN)
-SPAWNING(posix_spawnp, SPAWNP)
+LISTED(execl, execve, false)
+LISTED(execle, execve, true)
+LISTED(execlp, execvpe, false)

@@ -5,20 +5,16 @@
 // So is the time that a thread spends spinning on the clock, since it may be polling memory until a deadline.
 #include "shim.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <time.h>
 
-#define SECOND INT64_C(1000000000)
 #define FAR_SECONDS INT64_C(4000000000)  // a deadline past this means never
 
 enum {
-    MILLISECOND = 1000000,
     TIMER_SLACK = 50000,  // by which Linux lengthens a sleep
     LONGEST_PART = 500 * MILLISECOND,  // of a sleep while work is queued: a longer silence would look like polling
     SHORTEST_WAIT = 10 * MILLISECOND,  // locks such as Python's time out sooner than this, to take turns
@@ -29,34 +25,6 @@ static struct shared_clock unshared, *shared = &unshared;
 static __thread struct { clockid_t clock; int64_t time; } last_reading;
 static __thread struct { int64_t readings, reported_until; } spin;
 
-#define STAND_IN(type, name, ...)              \
-    type our_##name(__VA_ARGS__) __asm__(#name); \
-    type our_##name(__VA_ARGS__)
-#define WITH_ANY_ARGUMENTS(name) STAND_IN(long, name, long a, long b, long c, long d, long e, long f)
-
-// The functions that they stand in for. The linker gathers these records, and marks the start and end.
-typedef int (*function)(long, long, long, long, long, long);
-extern struct next {
-    _Alignas(32) const char *name;
-    const char *version;  // if the function has an older form, which dlsym prefers before glibc 2.36
-    function found;
-} __start_next_functions[] __attribute__((visibility("hidden"))), __stop_next_functions[] __attribute__((visibility("hidden")));
-#define NEXT(name, ...) ({ static struct next next __attribute__((section("next_functions"))) = {#name, __VA_ARGS__}; next.found ?: find(&next); })
-
-static function find(struct next *next) {
-    void *found = dlsym(RTLD_NEXT, next->name);
-    bool is_older = next->version && found == dlvsym(RTLD_NEXT, next->name, "GLIBC_2.2.5");
-    return next->found = is_older ? dlvsym(RTLD_NEXT, next->name, next->version) : found;
-}
-
-// Finding one later could deadlock with a thread that holds the loader's lock.
-__attribute__((constructor)) static void find_all(void) {
-    for (struct next *next = __start_next_functions; next < __stop_next_functions; next++) find(next);
-    dlerror();
-}
-
-static int64_t nanoseconds(const struct timespec *time) { return time->tv_sec * SECOND + time->tv_nsec; }
-static struct timespec timespec_of(int64_t time) { return (struct timespec){time / SECOND, time % SECOND}; }
 static bool is_usual(const struct timespec *time) {
     return time && time->tv_sec >= 0 && time->tv_sec < FAR_SECONDS && time->tv_nsec >= 0 && time->tv_nsec < SECOND;
 }
@@ -280,7 +248,7 @@ WITH_ANY_ARGUMENTS(pthread_cond_clockwait) {
 }
 
 WITH_ANY_ARGUMENTS(pthread_cond_timedwait) {
-    function next = NEXT(pthread_cond_timedwait, "GLIBC_2.3.2");
+    any_function next = NEXT(pthread_cond_timedwait, "GLIBC_2.3.2");
     if (!is_usual((void *)c)) return next(a, b, c, d, e, f);
     // A condition does not tell its clock, but no machine has been up for thirty years.
     struct wait wait = wait_until(((struct timespec *)c)->tv_sec > SECOND ? CLOCK_REALTIME : CLOCK_MONOTONIC, (void *)c);
@@ -288,7 +256,7 @@ WITH_ANY_ARGUMENTS(pthread_cond_timedwait) {
 }
 
 // A timer's first expiry may be absolute. Both kinds of timer have the same flag for that.
-static int set_timer(function next, long timer, int flags, const struct itimerspec *asked, long old) {
+static int set_timer(any_function next, long timer, int flags, const struct itimerspec *asked, long old) {
     if (!(flags & TIMER_ABSTIME && asked && is_usual(&asked->it_value) && nanoseconds(&asked->it_value)))
         return next(timer, flags, (long)asked, old, 0, 0);
     struct itimerspec moved = {asked->it_interval, timespec_of(nanoseconds(&asked->it_value) + lag())};

@@ -2,8 +2,6 @@
 // launch's three round trips.
 #include "shim.h"
 
-#include <string.h>
-
 enum { MAX_NESTING = 16, MISSING_CONFIGURATION = 52, DIM3_BYTES = 12 };
 
 static _Thread_local struct configuration {

@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MOST_IDLE = 1024, SHARE_OF_FILES = 4, PATIENCE_SECONDS = 2 };

@@ -10,16 +10,14 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <time.h>
 
 enum { HELD_AGAIN = -512 };  // no call returns this to a program
 enum { SYS_IO_PGETEVENTS = 333, SYS_EPOLL_PWAIT2 = 441 };  // older headers lack them
-static const long BILLION = 1000000000, MILLION = 1000000;
 
 static long now_ns(void) {
     struct timespec time;
     system_call(&(struct call){SYS_clock_gettime, {CLOCK_MONOTONIC, (long)&time}});
-    return time.tv_sec * BILLION + time.tv_nsec;
+    return nanoseconds(&time);
 }
 
 static bool get_socket_option(long socket, int name, void *value, socklen_t size) {
@@ -54,11 +52,11 @@ static struct timeout timeout_of(struct call *call) {
 static long length_ns(struct timeout timeout, long socket) {
     struct timespec length = {-1};
     struct timeval option;
-    if (timeout.milliseconds) return (int)*timeout.milliseconds * MILLION;
+    if (timeout.milliseconds) return (long)(int)*timeout.milliseconds * MILLISECOND;
     if (timeout.timespec && *timeout.timespec) length = *(struct timespec *)*timeout.timespec;
     if (timeout.socket_option && get_socket_option(socket, timeout.socket_option, &option, sizeof option))
         if (option.tv_sec || option.tv_usec) length = (struct timespec){option.tv_sec, option.tv_usec * 1000};
-    return length.tv_sec < INT_MAX ? length.tv_sec * BILLION + length.tv_nsec : -1;
+    return length.tv_sec < INT_MAX ? nanoseconds(&length) : -1;
 }
 
 // Linux does not say how long the call had waited, so its timeout starts over, but only this once.
@@ -70,8 +68,8 @@ static long repeat(struct call call) {
         if (length < 0) continue;
         long left = length - (now_ns() - start);
         if (left < 0) left = 0;
-        rest = (struct timespec){left / BILLION, left % BILLION};
-        if (timeout.milliseconds) *timeout.milliseconds = (left + MILLION - 1) / MILLION;
+        rest = timespec_of(left);
+        if (timeout.milliseconds) *timeout.milliseconds = (left + MILLISECOND - 1) / MILLISECOND;
         else if (timeout.timespec) *timeout.timespec = (long)&rest;
         else if (!left) return -EAGAIN;
     }

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <time.h>
 #include <ucontext.h>
 
 #pragma GCC visibility push(hidden)
@@ -31,6 +32,11 @@ enum { ENTRY_BYTES = 16 };
 enum { FRAME_WORDS = 27 };
 
 static inline bool starts_with(const char *name, const char *start) { return !strncmp(name, start, strlen(start)); }
+
+#define SECOND INT64_C(1000000000)
+enum { MILLISECOND = 1000000 };
+static inline int64_t nanoseconds(const struct timespec *time) { return time->tv_sec * SECOND + time->tv_nsec; }
+static inline struct timespec timespec_of(int64_t time) { return (struct timespec){time / SECOND, time % SECOND}; }
 
 // bindings.c
 void intercept_module(uintptr_t base, ElfW(Sym) *initialiser);
@@ -85,6 +91,20 @@ void share_pages(struct shared_file file, uint64_t address, uint64_t size, uint6
 void unshare_pages(uint64_t address, uint64_t size);
 void copy_shared_pages_for_child(void);
 void settle_shared_pages(bool in_child);
+
+// stand_ins.c
+#define STAND_IN(type, name, ...)                \
+    type our_##name(__VA_ARGS__) __asm__(#name); \
+    type our_##name(__VA_ARGS__)
+#define WITH_ANY_ARGUMENTS(name) STAND_IN(long, name, long a, long b, long c, long d, long e, long f)
+typedef int (*any_function)(long, long, long, long, long, long);
+struct next {
+    _Alignas(32) const char *name;
+    const char *version;  // if the function has an older form, which dlsym prefers before glibc 2.36
+    any_function found;
+};
+any_function find_next(struct next *next);
+#define NEXT(name, ...) ({ static struct next next __attribute__((section("next_functions"))) = {#name, __VA_ARGS__}; next.found ?: find_next(&next); })
 
 // x86_64.c
 bool write_jump(unsigned char *function, size_t size, const void *target);
