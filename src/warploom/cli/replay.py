@@ -93,7 +93,7 @@ def _replay_checkpoint(arguments: Namespace) -> int:
 
 
 def _wait(device: Device, output: Output) -> None:
-    device.system.run_freely()
+    device.system.pacer.run_freely()
     while output.bar and not device.system.is_idle():
         if running := device.system.running_kernel():
             output.show(Progress(*running))

@@ -13,7 +13,6 @@ from warploom.device.settings import Observer, Settings
 from warploom.device.status import require
 from warploom.device.streams import Event, Stream, Streams
 from warploom.device.system import System
-from warploom.device.work.device_runtime import HostRuntime
 from warploom.device.work.launches import KernelLaunch, pack_arguments
 from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.engine.services import DeviceServices
@@ -42,8 +41,8 @@ class Device:
         self.observer = observer or Observer()
         self.system = system or System(self.settings, self.observer)
         self.space, self.ordinal = self.system.space, ordinal
-        self._queue = self.system.new_queue(ordinal)
-        self.streams = Streams(self._queue)
+        self.queue = self.system.new_queue(ordinal)
+        self.streams = Streams(self.queue)
         self.default_stream = self.streams.default
         self._modules: list[Module] = []
         if self.settings.debugger:
@@ -66,23 +65,11 @@ class Device:
     @property
     def services(self) -> DeviceServices:
         """What the host does for its kernels, and their limits."""
-        return self._queue.executor.services
-
-    @property
-    def has_printed(self) -> bool:
-        return self._queue.executor.has_printed
-
-    @property
-    def has_failed(self) -> bool:
-        """Whether the host has learnt that a kernel died."""
-        return self._queue.sticky_error is not None
+        return self.queue.executor.services
 
     def check(self) -> None:
         """Raises the sticky error, if there is one."""
-        self._queue.check()
-
-    def answer_kernels_with(self, runtime: HostRuntime) -> None:
-        self._queue.executor.host_runtime = runtime
+        self.queue.check()
 
     def load(self, code: os.PathLike[str] | str | bytes) -> Module:
         """Loads PTX, a cubin or a fat binary, from a path or from its bytes."""
@@ -109,7 +96,7 @@ class Device:
     def free(self, address: int, kinds: Sequence[Kind] = tuple(Kind)) -> None:
         """Waits for queued work first, since that may use the memory."""
         allocation = self.space.freeable(address, *kinds)
-        self._queue.wait(self.streams.all_work())
+        self.queue.wait(self.streams.all_work())
         self.space.free(allocation)
 
     def upload(self, content: Any, address: int | None = None) -> int:
@@ -130,7 +117,7 @@ class Device:
         return Stream(self.streams, blocking, priority)
 
     def create_event(self, timed: bool = True) -> Event:
-        return Event(self._queue, timed)
+        return Event(self.queue, timed)
 
     def launch(
         self,
@@ -143,7 +130,7 @@ class Device:
         cooperative: bool = False,
         stream: Stream | None = None,
     ) -> None:
-        self._queue.check()
+        self.queue.check()
         parameters = pack_arguments(kernel, arguments)
         cluster = None if cluster is None else _dim3(cluster)
         work = KernelLaunch(kernel, _dim3(grid), _dim3(block), parameters, shared_bytes, cluster, cooperative)
@@ -151,14 +138,6 @@ class Device:
 
     def owns(self, stream: Stream) -> bool:
         return stream.streams is self.streams
-
-    def record(self, event: Event) -> None:
-        """The event happens when all of its work so far has."""
-        self.streams.record(event)
-
-    def wait_for(self, event: Event, streams: Iterable[Stream]) -> None:
-        """All of its later work waits for the event. `streams` must include all that it has."""
-        self.streams.wait_for(event, streams)
 
     def is_idle(self) -> bool:
         return self.streams.all_work().done
@@ -169,12 +148,12 @@ class Device:
 
     def synchronize(self) -> None:
         self.streams.forbid_during_capture()
-        self._queue.wait(self.streams.all_work())
+        self.queue.wait(self.streams.all_work())
 
     def close(self) -> None:
         """Waits for queued work, then frees everything that the device holds."""
         self.wait()
-        self._queue.close()
+        self.queue.close()
         for module in list(self._modules):
             self.unload(module)
         for allocation in self.space.owned_by(self):

@@ -72,7 +72,7 @@ def export_memory(allocation: Allocation, space: AddressSpace, devices: list[Dev
         with ExitStack() as locks:
             for device in devices:
                 locks.enter_context(device.streams.lock)
-            if all(device.streams.all_work().done for device in devices):
+            if all(device.is_idle() for device in devices):
                 space.memory.move_to_shared(allocation.address)
     return Export.of(space.memory, shared, allocation.size)
 
@@ -129,7 +129,7 @@ class SharedEvent(Event):
     """Two shared words stamp its latest recording, and the latest that has happened, by the system's clock."""
 
     def __init__(self, device: Device, imported: Export | None = None) -> None:
-        super().__init__(device.streams.queue, timed=False)
+        super().__init__(device.queue, timed=False)
         memory = device.space.memory
         if imported:
             require(imported.size == _STAMPS_BYTES, "it is not an event's handle", Status.MAP_FAILED)
@@ -144,12 +144,12 @@ class SharedEvent(Event):
         self._awaited = 0, FINISHED
 
     def record_in(self, stream: Stream) -> None:
-        self.check_device(stream.streams.queue)
+        self.check_device(stream.queue)
         require(not stream.capture, "an event that processes share cannot be captured", Status.CAPTURE_UNSUPPORTED)
         self.captured = None
         self.stamps[_RECORDED] = stamp = time.monotonic_ns()
         stream.submit(_Happen(self, stamp))
-        stream.streams.queue.pacer.run_freely()  # another process may be waiting
+        stream.queue.pacer.run_freely()  # another process may be waiting
 
     @property
     def task(self) -> Task | None:

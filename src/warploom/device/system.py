@@ -27,20 +27,20 @@ class System:
         self.settings, self.observer = settings, observer
         self.space = _new_address_space(settings, observer)
         self._scheduler = Scheduler(settings, observer)
-        self._pacer = self._scheduler.pacer
+        self.pacer = self._scheduler.pacer
         self._destructors = BackgroundThread("destructors")
 
     def new_queue(self, ordinal: int) -> WorkQueue:
-        return WorkQueue(self._scheduler, Executor(self.settings, self.observer, self.space, ordinal), self.space)
+        return WorkQueue(self._scheduler, Executor(self.settings, self.observer, self.space, ordinal))
 
     def act_for(self, caller: HostThread) -> None:
         """The current thread's calls are now those of that thread of the program."""
-        self._pacer.clock.current.caller = caller
+        self.pacer.clock.current.caller = caller
 
     def sleep(self, nanoseconds: float, are_others_blocked: Callable[[], bool] = lambda: True) -> bool:
         """The caller has slept. Simulates the devices up to the sleep's end, and returns whether work is left."""
-        self._pacer.sleep(nanoseconds, are_others_blocked)
-        return self._pacer.backlog > 0
+        self.pacer.sleep(nanoseconds, are_others_blocked)
+        return self.pacer.backlog > 0
 
     def spin(self, nanoseconds: float, are_others_blocked: Callable[[], bool]) -> bool:
         """The caller has spun on a clock. That counts as a sleep if it could be polling for the queued work."""
@@ -51,16 +51,12 @@ class System:
 
     def call_after(self, uses: Uses, destructor: Callable[[], object]) -> None:
         """It runs on another thread, since the caller may hold a lock that it needs."""
-        Task(0, self._pacer.wait, lambda _: self._destructors.call(destructor)).start_after(uses.tasks)
+        Task(0, self.pacer.wait, lambda _: self._destructors.call(destructor)).start_after(uses.tasks)
         if not all(task.done for task in uses.tasks):
-            self._pacer.expect_polling()
-
-    def run_freely(self) -> None:
-        """The queued work runs although nobody waits for it."""
-        self._pacer.run_freely()
+            self.pacer.expect_polling()
 
     def is_idle(self) -> bool:
-        return not self._pacer.backlog
+        return not self.pacer.backlog
 
     def running_kernel(self) -> RunningKernel | None:
         for gpu in self._scheduler.gpus:
@@ -75,7 +71,7 @@ class System:
             reminder = threading.Timer(_EXPLAIN_SECONDS, self.observer.notice, [text])
             if not self.settings.debugger:
                 reminder.start()
-            self._pacer.finish()
+            self.pacer.finish()
             reminder.cancel()
         for gpu in self._scheduler.gpus:
             gpu.executor.flush_output()

@@ -119,4 +119,4 @@ def _copy(thread: Thread, copy: Copy, stream: Stream, wait: bool, orders_peers: 
     for peer in peers:
         peer.follow(stream)
     for end in foreign:
-        stream.keep_until_done(end.uses)
+        end.uses.add(stream, stream.last)

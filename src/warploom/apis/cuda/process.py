@@ -36,9 +36,18 @@ class Context:
         self.opened: Device | None = None
         self._process = process
         self._unavailable = self._was_reset = False
-        self.kernels: dict[Symbol, Kernel] = {}
-        self._images: ImageObjects | None = None
         self._set_defaults()
+
+    def _set_defaults(self) -> None:
+        self.flags = 0
+        self.started = False  # by a call that does not open the device
+        self.used_by_runtime = False  # the runtime then holds a reference of its own
+        self.kernels: dict[Symbol, Kernel] = {}
+        self.limits = dict(self._process.settings.gpu.limits)
+        self.cache_preference = 0
+        self.peers: set[int] = set()
+        self._images: ImageObjects | None = None
+        self._modules: dict[Binary, Module] = {}
 
     @property
     def is_active(self) -> bool:
@@ -55,7 +64,7 @@ class Context:
         with process.lock:
             self.opened = self.opened or Device(process.settings, process.observer, process.system, self.ordinal)
             runtime = RuntimeForKernels(process.settings.gpu, self.limits, process.space.memory)
-            self.opened.answer_kernels_with(runtime)
+            self.opened.queue.executor.host_runtime = runtime
             return self.opened
 
     @property
@@ -102,23 +111,12 @@ class Context:
             for capture in {stream.capture for stream in device.streams.captured if stream.capture}:
                 self._process.abandon_capture(capture)
             device.close()
-            self._unavailable = device.has_failed
+            self._unavailable = device.queue.sticky_error is not None
             for registration in [each for each in self._process.space.mappings.values() if each.owner is device]:
                 self._process.unregister(registration)
         self.opened, self._was_reset = None, True
         self._set_defaults()
         self._process.apply_peer_access()
-
-    def _set_defaults(self) -> None:
-        self.flags = 0
-        self.started = False  # by a call that does not open the device
-        self.used_by_runtime = False  # the runtime then holds a reference of its own
-        self.kernels = {}
-        self.limits = dict(self._process.settings.gpu.limits)
-        self.cache_preference = 0
-        self.peers: set[int] = set()
-        self._images = None
-        self._modules: dict[Binary, Module] = {}
 
 
 class Process:

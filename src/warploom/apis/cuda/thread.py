@@ -65,7 +65,7 @@ class Thread:
     def stream(self, handle: int = 0) -> Stream:
         if handle > PER_THREAD_STREAM:
             stream = self.handles.get(handle, Stream)
-            stream.check()
+            stream.queue.check()
             return stream
         device = self.device
         if (handle or self.null_stream) == LEGACY_STREAM:

@@ -101,7 +101,7 @@ class GraphMemory:
 
     def launch(self, executable: Executable, stream: Stream) -> None:
         if not executable.memory_steps:
-            return stream.launch_graph(executable, executable.contexts)
+            return stream.launch_graph(executable)
         with self._lock:
             live: dict[Allocation, bool] = {}
             for step in executable.memory_steps:
@@ -112,7 +112,7 @@ class GraphMemory:
                 elif not executable.flags & InstantiateFlag.AUTO_FREE:
                     require(not was_live, "an allocation of the last launch has not been freed")
             self.reserve_for(executable)
-            stream.launch_graph(executable, executable.contexts)
+            stream.launch_graph(executable)
             for allocation, is_live in live.items():
                 allocation.live = is_live
 

@@ -7,7 +7,6 @@ runs short. Addresses, and so cycles, are then the same in every run.
 import sys
 import threading
 from collections.abc import Callable
-from weakref import WeakSet
 
 from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.pools.segments import CHUNK_BYTES, QueuedFree, Segment
@@ -38,6 +37,7 @@ class Pool:
         self.used_bytes = self.reserved_bytes = 0
         self.peak_used_bytes = self.peak_reserved_bytes = 0
         self.release_threshold = 0
+        self.is_destroyed = False
         # When a stream may take what another has freed.
         self.follows_events = self.is_opportunistic = self.adds_dependencies = True
         self.reach = Reach(frozenset(() if kind is Kind.PINNED else [device]))  # peer access does not apply to a pool
@@ -67,14 +67,11 @@ class Pool:
                 if self.reserved_bytes <= HUGE_PAGE_BUDGET_BYTES:  # block by block, since a segment exceeds the budget
                     expect_writes(allocation.address, size)
             else:
-                allocation = self.allocate_unpooled(size)
+                allocation = self._space.allocate(size, self.kind, self.device, owner=self, reach=self.reach)
             allocation.pool, self._places[allocation] = self, place
             self.used_bytes += size
             self.peak_used_bytes = max(self.peak_used_bytes, self.used_bytes)
         return allocation
-
-    def allocate_unpooled(self, size: int) -> Allocation:
-        return self._space.allocate(size, self.kind, self.device, owner=self, reach=self.reach)
 
     def free(self, allocation: Allocation, stream: Stream | None) -> None:
         """Without a stream the block is free at once, so no queued work may still use it."""
@@ -157,7 +154,6 @@ class Pools:
         self.chosen: dict[tuple[int, Kind], Pool] = {}
         self._space = space
         self._all: list[Pool] = []
-        self._destroyed: WeakSet[Pool] = WeakSet()
         self._defaults: dict[tuple[int, Kind], Pool] = {}
         self._unpooled: dict[Allocation, QueuedFree] = {}  # what cudaMalloc gave and a stream is to free
         space.reclaim = self._reclaim
@@ -177,10 +173,9 @@ class Pools:
         """Its blocks stay until they are freed."""
         require(pool not in self._defaults.values(), "a default pool cannot be destroyed")
         self.chosen = {place: each for place, each in self.chosen.items() if each is not pool}
-        pool.release_threshold = 0
+        pool.release_threshold, pool.is_destroyed = 0, True
         pool.trim()
-        self._destroyed.add(pool)
-        self._all = [each for each in self._all if each.reserved_bytes or each not in self._destroyed]
+        self._all = [each for each in self._all if each.reserved_bytes or not each.is_destroyed]
 
     def free_unpooled(self, allocation: Allocation, stream: Stream) -> None:
         allocation.live = False

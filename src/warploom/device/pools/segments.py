@@ -14,7 +14,7 @@ class QueuedFree:
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.event = Event(stream.streams.queue)
+        self.event = Event(stream.queue)
         self.task = self.event.task = stream.mark()
         self.followers: set[Stream | Event] = set()  # those that events have put after it
 

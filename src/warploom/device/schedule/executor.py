@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +13,13 @@ from warploom.device.long_runs.planning import LaunchPlan, Planner
 from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Command, ReorderBuffer, Reports
 from warploom.device.schedule.profiling import Profiler
-from warploom.device.schedule.simulators import Simulators
+from warploom.device.schedule.simulators import new_simulator
 from warploom.device.settings import Observer, Settings
 from warploom.device.status import DeviceError, status_of
 from warploom.device.tasks import Task
 from warploom.device.work.base import HostCall, Work
 from warploom.device.work.device_runtime import DeviceRuntime, HostRuntime
-from warploom.device.work.launches import NO_CLUSTER, HostKernel, KernelLaunch
+from warploom.device.work.launches import NO_CLUSTER, HostKernel, KernelLaunch, lay_out
 from warploom.engine.hangs.watchdog import RunningLaunch
 from warploom.engine.launch import Launch
 from warploom.engine.services import no_device_runtime
@@ -49,24 +49,23 @@ class Executor:
 
     def __init__(self, settings: Settings, observer: Observer, space: AddressSpace, ordinal: int) -> None:
         self.settings, self.reports, self.services = settings, ReorderBuffer(), space.new_services(ordinal)
-        self.simulators = Simulators(settings, observer.found)
+        self.simulators: defaultdict[bool, list[Simulator]] = defaultdict(list)  # by whether they are timed
         self.running: list[Execution] = []
         self.host_runtime: HostRuntime | None = None
         self.failure: DeviceError | None = None
         self.has_printed = False
         self.needed_program = False  # whether work failed because the program had gone
-        self._observer, self._space, self._ordinal = observer, space, ordinal
+        self._observer, self.space, self._ordinal = observer, space, ordinal
         self._unflushed_output: deque[bytes] = deque()
         self._planner = Planner(settings, observer, space)
         self._profiler = Profiler()
         self._seeds = None if settings.seed is None else Random(settings.seed)
-        self._shares_simulator = not settings.runs_one_at_a_time
 
     def fail(self, error: Exception) -> DeviceError:
         if not self.failure:
             self.failure = DeviceError(status_of(error), str(error))
             self.needed_program = isinstance(error, ConnectionError)
-            self._space.has_faulted = True
+            self.space.has_faulted = True
             self._collect_output()
             self._observer.failed(error)
         return self.failure
@@ -89,7 +88,7 @@ class Executor:
         if self.failure and not (isinstance(work, HostCall) and work.after_failure):
             return 0
         nanoseconds = work.run(self.settings.gpu)
-        self._space.note_work(work)
+        self.space.note_work(work)
         return nanoseconds
 
     def start(self, command: Command, work: KernelLaunch, cycle: int) -> None:
@@ -112,8 +111,7 @@ class Executor:
             seed=self._seeds.randrange(1, 1 << 60) if self._seeds else 0,
             max_instructions=self.settings.max_instructions,
         )
-        taken = () if self._shares_simulator else [each.simulator for each in self.running]
-        simulator = self.simulators.choose(plan.is_timed, taken)
+        simulator = self._choose_simulator(plan.is_timed)
         simulator.prepare(linked)
         started = time.perf_counter()
         running = simulator.start(launch, cycle, command.source.priority)
@@ -195,6 +193,14 @@ class Executor:
                 self.fail(error)
         self.reports.close(reports)
 
+    def _choose_simulator(self, is_timed: bool) -> Simulator:
+        """It is always the same one, unless that is taken by a launch that has given way."""
+        taken = [each.simulator for each in self.running if self.settings.runs_one_at_a_time]
+        made = self.simulators[is_timed]
+        if not (simulator := next((each for each in made if each not in taken), None)):
+            made.append(simulator := new_simulator(self.settings, is_timed, self._observer.found))
+        return simulator
+
     def _report(self, command: Command, record: KernelRecord) -> float:
         """Gives the time at which the launch ends."""
         assert command.reports
@@ -218,7 +224,4 @@ def _rearranged(work: KernelLaunch, linked: LinkedKernel) -> bytes:
     """Machine code aligns a parameter within its constant bank and PTX among the parameters, which differs past 16."""
     if all(map(operator.eq, linked.parameters, work.kernel.parameters)):
         return work.parameters
-    block = bytearray(linked.parameter_bytes)
-    for (source, size), (target, _) in zip(work.kernel.parameters, linked.parameters, strict=True):
-        block[target : target + size] = work.parameters[source : source + size]
-    return bytes(block)
+    return lay_out(linked, [work.parameters[offset : offset + size] for offset, size in work.kernel.parameters])

@@ -103,8 +103,9 @@ class Pacer:
         end_ns = self.clock.charge_sleep(caller, length_ns)
         self._pass_time(_Waiter(FINISHED, end_ns, end_ns))
 
-    def keep_up(self) -> None:
-        """Called after work is queued. Blocks while the queue is full, or the program could see that it lags."""
+    def note_queued(self, task: Task) -> None:
+        """Ends a call that has queued work. Blocks while the queue is full, or the program could see that it lags."""
+        self.clock.note_call(task)
         now_ns = self.clock.now_ns
         if self._is_debugged:
             self.run_freely()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from warploom.device.memory.allocations import AddressSpace
 from warploom.device.schedule.commands import Origin
 from warploom.device.schedule.dispatcher import Dispatcher
 from warploom.device.schedule.executor import Executor
@@ -13,9 +12,9 @@ from warploom.device.work.base import HostCall, WaitForValue, Work
 
 
 class WorkQueue:
-    def __init__(self, scheduler: Scheduler, executor: Executor, space: AddressSpace) -> None:
+    def __init__(self, scheduler: Scheduler, executor: Executor) -> None:
         self.executor, self.pacer, self.clock = executor, scheduler.pacer, scheduler.pacer.clock
-        self._scheduler, self._space, self._gpu = scheduler, space, Dispatcher(executor)
+        self._scheduler, self._gpu = scheduler, Dispatcher(executor)
         self._launch_ns = executor.settings.gpu.launch.host_cycles * 1000 / executor.settings.gpu.sm.clock_mhz
         # The host learns of a failure when it next waits, so that a run's answers do not depend on a race.
         self.sticky_error: DeviceError | None = None
@@ -38,18 +37,9 @@ class WorkQueue:
         if work.is_recorded and not command.reports:
             command.reports = self.executor.reports.open()
         command.start_after(after)
-        if isinstance(work, HostCall) or self._space.is_shared_with_program():
+        if isinstance(work, HostCall) or self.executor.space.is_shared_with_program():
             self.pacer.expect_polling()
         return command
-
-    def note_queued(self, task: Task) -> None:
-        """Ends a call that has queued work."""
-        self.clock.note_call(task)
-        self.pacer.keep_up()
-
-    def reserve(self) -> Task:
-        """A task for `do_here`."""
-        return Task(0, self.pacer.wait)
 
     def do_here(self, work: Work, turn: Task, task: Task, observe: bool) -> None:
         """Does work on the calling thread once `turn` is done, and finishes `task`."""
@@ -89,7 +79,7 @@ class WorkQueue:
     def close(self) -> None:
         """Once all its work is done."""
         self.executor.flush_output()
-        self.executor.simulators.discard()
+        self.executor.simulators.clear()  # they hold much memory, and the garbage collector may come late
         self._scheduler.gpus = [gpu for gpu in self._scheduler.gpus if gpu is not self._gpu]
 
     def check(self) -> None:

@@ -10,8 +10,9 @@ from warploom.device.schedule.queue import WorkQueue
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams.captures import Capture, forbid_all
 from warploom.device.streams.events import Event, RecordEvent, WaitForEvent
-from warploom.device.tasks import FINISHED, Task, Uses
+from warploom.device.tasks import FINISHED, Task
 from warploom.device.work.base import Batch, Work
+from warploom.device.work.executables import Executable
 from warploom.device.work.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
 from warploom.device.work.launches import KernelLaunch
 from warploom.device.work.transfers import Copy, Fill
@@ -44,7 +45,10 @@ class Streams:
         event.task, event.captured = self.all_work(), None
 
     def wait_for(self, event: Event, streams: Iterable["Stream"]) -> None:
-        """Blocking streams wait for the default one, and streams that are made later begin behind the event."""
+        """All later work waits for the event. `streams` must include all that the device has.
+
+        Blocking streams wait for the default one, and streams that are made later begin behind the event.
+        """
         self.forbid_during_capture()
         if event.captured and event.captured[0].streams:
             raise event.captured[0].forbid("a context cannot join a capture")
@@ -85,7 +89,7 @@ class Stream:
         self.capture: Capture | None = None
         self.frontier: Mapping[Node, Edge] = {}  # what the next captured work depends on
         self.streams = streams
-        self._queue = streams.queue
+        self.queue = streams.queue
 
     @property
     def is_default(self) -> bool:
@@ -93,10 +97,6 @@ class Stream:
 
     def shares_device(self, other: "Stream") -> bool:
         return self.streams is other.streams
-
-    def keep_until_done(self, uses: Uses) -> None:
-        """What has those uses must stay until its work so far is done."""
-        uses.add(self, self.last)
 
     def submit(self, work: Work) -> None:
         """Queues work, or captures it."""
@@ -107,16 +107,16 @@ class Stream:
         with self.streams.lock:
             after = self._predecessors()
             if isinstance(work, KernelLaunch | Graph):
-                self._queue.charge_launch()
+                self.queue.charge_launch()
             source = Origin(self.number, self.priority if priority is None else priority, self._start)
             self.last = self._start(work, after, source)
-        self._queue.note_queued(self.last)
+        self.queue.pacer.note_queued(self.last)
 
-    def launch_graph(self, graph: Graph, contexts: Iterable[object]) -> None:
-        """`contexts` are those of its nodes, each given as its default stream. An empty graph orders no streams."""
+    def launch_graph(self, graph: Executable) -> None:
+        """The contexts of its nodes are each given as a default stream. An empty graph orders no streams."""
         if graph.nodes:
             self.submit(graph)
-        for context in contexts:
+        for context in graph.contexts:
             if isinstance(context, Stream) and not self.shares_device(context):
                 context.streams.include(graph.last_launch)
 
@@ -134,7 +134,7 @@ class Stream:
             self.submit(copy.staged())
 
     def record(self, event: Event) -> None:
-        event.check_device(self._queue)
+        event.check_device(self.queue)
         if self.capture:
             self.captured_graph()
             event.captured = self.capture, self.frontier
@@ -143,7 +143,7 @@ class Stream:
 
     def follow(self, other: "Stream") -> None:
         """Its next work waits for what the other has been given so far."""
-        other.record(event := Event(other._queue))
+        other.record(event := Event(other.queue))
         self.wait_for(event)
 
     def wait_for(self, event: Event) -> None:
@@ -158,21 +158,12 @@ class Stream:
         elif not self.capture:
             self.forbid_during_capture()
 
-    @property
-    def status(self) -> int:
-        """The error code of its device's work so far."""
-        return self._queue.status
-
-    def check(self) -> None:
-        """Raises its device's sticky error."""
-        self._queue.check()
-
     def synchronize(self) -> None:
-        self._queue.wait(self._work_so_far())
+        self.queue.wait(self._work_so_far())
 
     def query(self) -> bool:
         """Whether all its work is done. As on an H100, a stream does not answer for the default stream's work."""
-        return self._queue.query(self._work_so_far() if self.is_default else self.last)
+        return self.queue.query(self._work_so_far() if self.is_default else self.last)
 
     def begin_capture(self, graph: Graph, after: Mapping[Node, Edge]) -> Capture:
         require(not self.is_default, "the default stream cannot be captured", Status.CAPTURE_UNSUPPORTED)
@@ -244,7 +235,7 @@ class Stream:
     def mark(self) -> Task:
         """A task that is done when the stream's work so far is."""
         with self.streams.lock:
-            self.last = self._queue.mark(self._predecessors())
+            self.last = self.queue.mark(self._predecessors())
             return self.last
 
     def _work_so_far(self) -> Task:
@@ -253,13 +244,13 @@ class Stream:
             return self.mark()
         self.forbid_during_capture()
         with self.streams.lock:
-            return self._queue.mark([self.last, *(each.last for each in self.streams.active if each.blocking)])
+            return self.queue.mark([self.last, *(each.last for each in self.streams.active if each.blocking)])
 
     def _copy_here(self, copy: Copy, observe: bool = True) -> None:
         with self.streams.lock:
-            turn = self._queue.mark(self._predecessors())
-            task = self.last = self._queue.reserve()
-        self._queue.do_here(copy, turn, task, observe)
+            turn = self.mark()
+            task = self.last = Task(0, self.queue.pacer.wait)
+        self.queue.do_here(copy, turn, task, observe)
 
     def _predecessors(self) -> list[Task]:
         """What this stream's next work must follow. The caller makes that work the stream's `last`."""
@@ -276,7 +267,7 @@ class Stream:
         return [self.last, *(stream.last for stream in blocking)]
 
     def _start(self, work: Work, after: list[Task], source: Origin) -> Task:
-        queue = self._queue
+        queue = self.queue
         if isinstance(work, RecordEvent):
             work.event.task, work.event.captured = (task := queue.mark(after)), None
             return task
@@ -305,8 +296,8 @@ class Stream:
             if graph.uses_node_priorities and isinstance(work, KernelLaunch):
                 own = own._replace(priority=work.priority or 0)
             earlier = [tasks[each] for each in (tasks if work.serialised else node.dependencies)] or after
-            tasks[node] = stream._start(work, earlier, own) if node.enabled else self._queue.mark(earlier)
-        graph.last_launch = self._queue.mark([*after, *tasks.values()])
+            tasks[node] = stream._start(work, earlier, own) if node.enabled else self.queue.mark(earlier)
+        graph.last_launch = self.queue.mark([*after, *tasks.values()])
         return graph.last_launch
 
 

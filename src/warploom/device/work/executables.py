@@ -1,6 +1,7 @@
 """Instantiated graphs: what they may hold, and how they may change."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import IntEnum, IntFlag
 from graphlib import CycleError
 
@@ -102,7 +103,7 @@ class Executable(Graph):
             for inner, partner_inner in zip(graphs_in(node.work), graphs_in(partner.work), strict=True):
                 _take_state(inner, partner_inner)
             if isinstance(node.work, Conditional) and isinstance(partner.work, Conditional):
-                node.work = partner.work.with_bodies(node.work.bodies)
+                node.work = replace(partner.work, bodies=node.work.bodies)
             elif not isinstance(node.work, Graph):
                 node.work = partner.work
 

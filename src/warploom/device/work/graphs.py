@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from typing import Literal, NamedTuple
 
 from warploom.device.status import DeviceError, Status, require
-from warploom.device.tasks import FINISHED, Uses
+from warploom.device.tasks import FINISHED
 from warploom.device.work.base import GraphAllocate, GraphFree, Work
 from warploom.device.work.launches import KernelLaunch
 
@@ -165,10 +165,6 @@ class Graph(Work):
                 return node
         raise DeviceError(Status.INVALID_VALUE, "the node is not in the graph that this one was made from")
 
-    def keep_until_done(self, uses: Uses) -> None:
-        """What has those uses must stay until its launches so far are done."""
-        uses.add(self, self.last_launch)
-
     def _check_pairs(self, pairs: Sequence[tuple[Node, Node]]) -> None:
         self.check_members(node for pair in pairs for node in pair)
         require(all(earlier is not later for earlier, later in pairs), "a node cannot follow itself")
@@ -205,10 +201,7 @@ class Conditional(Work):
     is_recorded = True
 
     def own_copy(self) -> "Conditional":
-        return self.with_bodies([body.clone() for body in self.bodies])
-
-    def with_bodies(self, bodies: list[Graph]) -> "Conditional":
-        return replace(self, bodies=bodies)
+        return replace(self, bodies=[body.clone() for body in self.bodies])
 
     def chosen_body(self) -> Graph | None:
         value = int.from_bytes(self.value, "little")

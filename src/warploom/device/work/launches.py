@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.device.memory.allocations import is_shared_address
 from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
@@ -96,7 +97,7 @@ def max_cluster_blocks(kernel: Kernel) -> int:
     return MAX_CLUSTER_BLOCKS if kernel.allows_large_clusters else PORTABLE_CLUSTER_BLOCKS
 
 
-def lay_out(kernel: Kernel, arguments: Sequence[bytes]) -> bytes:
+def lay_out(kernel: Kernel | LinkedKernel, arguments: Sequence[bytes]) -> bytes:
     """The kernel's parameter block, from the bytes of each argument."""
     block = bytearray(kernel.parameter_bytes)
     for (offset, size), argument in zip(kernel.parameters, arguments, strict=True):

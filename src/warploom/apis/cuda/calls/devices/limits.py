@@ -62,7 +62,7 @@ def _set_pending_launches(device: Device, count: int) -> int:
 
 
 def _set_printf_buffer(device: Device, size: int) -> int:
-    require(not device.has_printed, "a kernel has used printf already")
+    require(not device.queue.executor.has_printed, "a kernel has used printf already")
     return round_up(max(size, MIN_PRINTF_BYTES), PRINTF_GRANULE_BYTES)
 
 

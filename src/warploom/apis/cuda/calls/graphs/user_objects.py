@@ -81,7 +81,7 @@ def releasing(thread: Thread, *graphs: Graph) -> Iterator[None]:
         return
     for graph, thing in holdings:
         if isinstance(thing, UserObject | Allocation):
-            graph.keep_until_done(thing.uses)
+            thing.uses.add(graph, graph.last_launch)
     still_held = (graph.holdings() for graph in thread.handles.every(Graph))
     for thing in {thing for _, thing in holdings}.difference(*still_held):
         if isinstance(thing, UserObject):

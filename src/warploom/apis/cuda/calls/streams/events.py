@@ -46,12 +46,12 @@ def wait_in_stream(thread: Thread, stream: StreamHandle, event: EventHandle, fla
 
 @api("cuCtxRecordEvent")
 def record_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
-    context.device.record(event)
+    context.device.streams.record(event)
 
 
 @api("cuCtxWaitEvent")
 def wait_in_context(thread: Thread, context: ContextHandle, event: EventHandle) -> None:
-    context.device.wait_for(event, thread.handles.every(Stream))
+    context.device.streams.wait_for(event, thread.handles.every(Stream))
 
 
 @api("cudaEventSynchronize", "cuEventSynchronize")

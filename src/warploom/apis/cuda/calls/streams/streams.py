@@ -141,7 +141,7 @@ def add_callback(thread: Thread, handle: Pointer, function: Pointer, argument: P
     stream, program = thread.stream(handle), thread.program
     require(function and not flags, "the function is null, or there are flags")
     stream.forbid_during_capture()
-    stream.submit(HostCall(lambda: program.call(function, handle, stream.status, argument), after_failure=True))
+    stream.submit(HostCall(lambda: program.call(function, handle, stream.queue.status, argument), after_failure=True))
 
 
 def _check_host_may_ask(thread: Thread, stream: Stream) -> None:
