@@ -7,7 +7,7 @@ import pytest
 
 from warploom.errors import FaultKind, KernelFault, OutOfMemoryError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS, PAGE_BYTES
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BITS, PAGE_BYTES, Zone
 from warploom.memory.pages import DISCARD_FROM_BYTES, fill_bytes
 
 
@@ -28,7 +28,7 @@ def test_allocations_are_zeroed_aligned_and_apart_whatever_the_order_of_frees():
             memory.free(address)
             continue
         size, alignment = rng.choice([1, 512, 4000, 70_000, PAGE_BYTES // 2 + 1]), rng.choice([512, 4096])
-        address = rng.choice([memory.allocate, memory.allocate_managed])(size, alignment)
+        address = memory.allocate(size, rng.choice([Zone.DEVICE, Zone.SHARED]), alignment)
         assert address % alignment == 0
         assert bytes(memory.view(address, size)) == bytes(size)
         memory.view(address, size)[:] = live[address] = bytes([step % 255 + 1]) * size
@@ -85,9 +85,9 @@ def test_clearing_and_thinly_writing_a_large_allocation_leaves_little_of_it_resi
 @pytest.mark.parametrize("kind", ["device", "managed", "alias"])
 def test_a_large_clear_zeroes_its_own_bytes_and_no_others(kind):
     memory, size = DeviceMemory(), DISCARD_FROM_BYTES + 2 * PAGE_BYTES
-    address = memory.allocate_managed(size) if kind == "managed" else memory.allocate(size)
+    address = memory.allocate(size, Zone.SHARED if kind == "managed" else Zone.DEVICE)
     if kind == "alias":
-        memory.pages.map_shared(address, size, memory.allocate_managed(size))
+        memory.pages.map_shared(address, size, memory.allocate(size, Zone.SHARED))
     content, inside = memory.view(address, size), [5, PAGE_BYTES - 1, PAGE_BYTES, size // 2, size - 4]
     for place in 4, *inside, size - 3:
         content[place] = 1

@@ -11,14 +11,14 @@ from warploom.device.memory.allocations import AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError
 from warploom.device.work.base import GraphAllocate, GraphFree
 from warploom.device.work.transfers import Copy, Extent, Fill, Region, joined
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES
+from warploom.memory.layout import in_arena
 from warploom.results.findings import Finding
 
 MOST_LEAKS = 20
 
 
 def _is_followed(region: Region) -> bool:
-    return not region.program and 0 <= region.address - ARENA_BASE < ARENA_BYTES
+    return not region.program and in_arena(region.address)
 
 
 class CheckedSpace(AddressSpace):

@@ -93,7 +93,7 @@ class ImportedMemory:
             except DeviceError:
                 memory.pages.release(window, size)
                 raise
-            self._set_accessible(window, size, True)
+            memory.set_accessible(window, size, True)
             self._space.add_mapping(Allocation(address, export.size, Kind.DEVICE, device), Status.INVALID_VALUE)
         self._openings[export] += 1
         return self._addresses[export]
@@ -105,13 +105,8 @@ class ImportedMemory:
         if not self._openings[export]:
             del self._addresses[export], self._openings[export], self._space.mappings[address]
             window, size = address - address % PAGE_BYTES, export.span(PAGE_BYTES)
-            self._set_accessible(window, size, False)
+            self._space.memory.set_accessible(window, size, False)
             self._space.memory.pages.release(window, size)
-
-    def _set_accessible(self, window: int, size: int, accessible: bool) -> None:
-        self._space.memory.set_accessible(window, size, accessible)
-        for table in self._space.memory.device_tables:
-            table.set_accessible(window, size, accessible)
 
 
 @dataclass(frozen=True)
@@ -134,11 +129,11 @@ class SharedEvent(Event):
         if imported:
             require(imported.size == _STAMPS_BYTES, "it is not an event's handle", Status.MAP_FAILED)
             imported.check()
-            window = memory.allocate_pinned(PAGESIZE, PAGESIZE)
+            window = memory.allocate(PAGESIZE, Zone.PINNED, PAGESIZE)
             weakref.finalize(self, _free_window, memory, window).atexit = False
             address = imported.map(memory, window, PAGESIZE)
         else:
-            address = memory.allocate_pinned(_STAMPS_BYTES)  # never freed, since others may keep the event for longer
+            address = memory.allocate(_STAMPS_BYTES, Zone.PINNED)  # never freed, since others may keep the event longer
         self.export = imported or Export.of(memory, address, _STAMPS_BYTES)
         self.stamps = memory.view(address, _STAMPS_BYTES).cast("Q")
         self._awaited = 0, FINISHED

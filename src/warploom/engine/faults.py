@@ -10,6 +10,7 @@ from warploom.isa.sass.services import RETURN_ADDRESS
 from warploom.isa.state.addresses import LOCAL_WINDOW, RANK_SHIFT, SHARED_WINDOW, WINDOW_BITS
 from warploom.isa.state.misuse import MISUSE, NOT_SIMULATED, Misuse
 from warploom.isa.state.records import Warp
+from warploom.memory.layout import is_shared
 from warploom.native.intrinsics import address_of, lowest_bit
 from warploom.support.sizes import count_of
 
@@ -43,7 +44,7 @@ def where_in_memory(launch: Launch, warp: Warp, address: int, spaces: list[str])
             return place
         if table.extent(address)[1]:
             return f"in read-only memory at {address:#x}"
-        return f"{place} that this device has no {'' if memory.is_shared(address) else 'peer '}access to"
+        return f"{place} that this device has no {'' if is_shared(address) else 'peer '}access to"
     else:
         space = next(each for each in spaces if each not in ("global", "generic"))
     if space in ("shared", "cluster"):

@@ -11,6 +11,7 @@ from warploom.isa.program.device_runtime import ARGUMENT_WORDS
 from warploom.isa.state.addresses import BANK_BYTES
 from warploom.isa.state.records import WARP_SIZE, Event, Service, Warp
 from warploom.memory.arena import DeviceMemory
+from warploom.memory.layout import Zone
 from warploom.memory.ranges import FreeRanges
 from warploom.native.functions import Callback
 from warploom.native.records import Array, i64, shape_of
@@ -65,7 +66,7 @@ class DeviceServices:
         """Device memory for one launch's parameters."""
         with self._lock:
             self.bank_count += not self._spare_banks
-            bank = self._spare_banks.pop() if self._spare_banks else self.memory.allocate_internal(BANK_BYTES)
+            bank = self._spare_banks.pop() if self._spare_banks else self.memory.allocate(BANK_BYTES, Zone.INTERNAL)
         try:
             yield bank
         finally:
@@ -105,7 +106,7 @@ class DeviceServices:
             self._heap.take_at(*block)
 
     def _make_heap(self, size: int) -> int:
-        return self.memory.allocate_internal(size)
+        return self.memory.allocate(size, Zone.INTERNAL)
 
     def allocate(self, thread: Thread, size: int) -> int:
         if self._heap is None:

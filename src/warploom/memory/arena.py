@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warploom.errors import FaultKind, KernelFault
-from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, PINNED_BASE, SHARED_BASE, Zone
+from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, PINNED_BASE, Zone, bytes_at, is_shared
 from warploom.memory.pages import Pages, process_pages
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable, Reach
@@ -61,38 +61,35 @@ class DeviceMemory:
         self._lock = threading.Lock()
         weakref.finalize(self, _release, self.pages, self._runs.values()).atexit = False
 
-    def allocate(self, size: int, alignment: int = GRANULE_BYTES, reach: Reach | None = None) -> int:
-        """Zeroed memory that the host does not see."""
-        return self._zeroed(size, alignment, Zone.DEVICE, reach if self.device_tables else None)
-
-    def allocate_managed(self, size: int, alignment: int = GRANULE_BYTES) -> int:
-        """Zeroed memory that the program can map at the same address."""
-        return self._zeroed(size, alignment, Zone.SHARED)
-
-    def allocate_pinned(self, size: int, alignment: int = GRANULE_BYTES) -> int:
-        """The same, for memory that stays in the host."""
-        return self._zeroed(size, alignment, Zone.PINNED)
+    def allocate(
+        self,
+        size: int,
+        zone: Zone = Zone.DEVICE,
+        alignment: int = GRANULE_BYTES,
+        reach: Reach | None = None,
+        zeroed: bool = True,
+    ) -> int:
+        """Unless `zeroed`, it holds what freed allocations left in a page that others kept in use, as on a GPU."""
+        reach_matters = zone is Zone.PINNED or (zone is Zone.DEVICE and self.device_tables)
+        footprint = self.footprint(size)
+        with self._lock:
+            run, address = self._place(footprint, alignment, zone, reach if reach_matters else None)
+            self._sizes[address] = size
+            insort(run.addresses, address)
+        freed_bytes = min(footprint, run.freed_end - address)
+        # Reading a page that was never written leaves it out of memory.
+        if zeroed and freed_bytes > 0 and ctypes.string_at(address, freed_bytes) != bytes(freed_bytes):
+            ctypes.memset(address, 0, freed_bytes)
+        self._note_allocated(address, size, zone)
+        return address
 
     def allocate_read_only(self, size: int) -> int:
         """Pinned memory that kernels cannot write. Rights go by pages, so it has its own."""
-        address = self.allocate_pinned(max(size, PAGE_BYTES))
+        address = self.allocate(max(size, PAGE_BYTES), Zone.PINNED)
         start, end = self.extent(address)
         for table in self._table, *self.device_tables:
             table.set_writable(start, end - start, False)
         return address
-
-    def allocate_for_module(self, size: int, alignment: int = GRANULE_BYTES) -> int:
-        return self._zeroed(size, alignment, Zone.MODULES)
-
-    def allocate_internal(self, size: int) -> int:
-        """Zeroed memory for a launch that is running."""
-        return self._zeroed(size, GRANULE_BYTES, Zone.INTERNAL)
-
-    def allocate_in(self, zone: Zone, size: int, reach: Reach | None, zeroed: bool = True) -> int:
-        """Unless `zeroed`, it holds what freed allocations left in a page that others kept in use, as on a GPU."""
-        allocate = self._zeroed if zeroed else self._allocate
-        matters = zone is Zone.PINNED or (zone is Zone.DEVICE and self.device_tables)
-        return allocate(size, GRANULE_BYTES, zone, reach if matters else None)
 
     def list_only(self, address: int, size: int) -> None:
         """Lists only the first `size` bytes of a large allocation, so that a checkpoint does not save the rest."""
@@ -133,8 +130,6 @@ class DeviceMemory:
             if not self._runs_with_room[zone, run.reach]:
                 del self._runs_with_room[zone, run.reach]
             self.set_accessible(run.start, run.size, False)
-            for table in self.device_tables:
-                table.set_accessible(run.start, run.size, False)
             _release(self.pages, [run])
 
     def move_to_shared(self, address: int) -> None:
@@ -169,7 +164,7 @@ class DeviceMemory:
         if size and not 0 < size <= self.extent(address)[1] - address:
             raise KernelFault(FaultKind.ILLEGAL_ADDRESS, f"invalid access of {size:,} bytes, {self.describe(address)}")
         if size and address < ARENA_BASE:
-            return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+            return bytes_at(address, size)
         return self.pages.bytes[address - ARENA_BASE : address - ARENA_BASE + size]
 
     def find(self, address: int) -> Allocation | None:
@@ -195,9 +190,11 @@ class DeviceMemory:
         return self.device_tables[device] if self.device_tables else self._table
 
     def set_accessible(self, start: int, size: int, accessible: bool) -> None:
-        """Maps a run of pages, or unmaps it. With several devices, their tables say which kernels reach it."""
+        """Maps a run of pages for every device, or unmaps it."""
         self.set_readable(start, size, accessible)
         self.set_writable(start, size, accessible)
+        for table in self.device_tables:
+            table.set_accessible(start, size, accessible)
 
     def set_readable(self, start: int, size: int, allowed: bool) -> None:
         self._table.set_readable(start, size, allowed)
@@ -212,14 +209,10 @@ class DeviceMemory:
                 if run.reach is reach:
                     self._update_tables(run)
 
-    @staticmethod
-    def is_shared(address: int) -> bool:
-        return address >= SHARED_BASE
-
     @property
     def has_shared(self) -> bool:
         """Whether another process may be able to see any of it."""
-        return self._has_twins or any(map(self.is_shared, self._starts[-1:]))
+        return self._has_twins or any(map(is_shared, self._starts[-1:]))
 
     @property
     def mapped_bytes(self) -> int:
@@ -253,21 +246,8 @@ class DeviceMemory:
     def _allocation(self, address: int | None) -> Allocation | None:
         return None if address is None else Allocation(address, self._sizes[address])
 
-    def _zeroed(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
-        address = self._allocate(size, alignment, zone, reach)
-        freed_bytes = min(self.footprint(size), self._run_of(address).freed_end - address)
-        # Reading a page that was never written leaves it out of memory.
-        if freed_bytes > 0 and ctypes.string_at(address, freed_bytes) != bytes(freed_bytes):
-            ctypes.memset(address, 0, freed_bytes)
-        return address
-
-    def _allocate(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
-        footprint = self.footprint(size)
-        with self._lock:
-            run, address = self._place(footprint, alignment, zone, reach)
-            self._sizes[address] = size
-            insort(run.addresses, address)
-        return address
+    def _note_allocated(self, address: int, size: int, zone: Zone) -> None:
+        """Checked memory marks the bytes in its shadow."""
 
     def _place(self, footprint: int, alignment: int, zone: Zone, reach: Reach | None) -> tuple[_Run, int]:
         with_room = self._runs_with_room[zone, reach]

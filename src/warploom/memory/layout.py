@@ -1,5 +1,6 @@
 """Where device memory lies. A device address is the same host address in the simulator process."""
 
+import ctypes
 from enum import Enum
 
 ARENA_BASE = 0x2000_0000_0000
@@ -34,3 +35,17 @@ class Zone(Enum):
     @staticmethod
     def of(address: int) -> "Zone":
         return next(zone for zone in Zone if address < zone.value[1])
+
+
+def in_arena(address: int) -> bool:
+    return 0 <= address - ARENA_BASE < ARENA_BYTES
+
+
+def is_shared(address: int) -> bool:
+    """Whether it is an address at which kernels see pinned, registered or managed memory."""
+    return 0 <= address - SHARED_BASE < SHARED_BYTES
+
+
+def bytes_at(address: int, size: int) -> memoryview:
+    """This process's own memory, with no check that it is mapped."""
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")

@@ -6,7 +6,7 @@ import os
 import threading
 
 from warploom.errors import OutOfMemoryError, WarploomError
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_BASE, Zone
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_BASE, Zone, bytes_at, in_arena
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.shared_file import SharedFile, map_segment
 from warploom.native.records import LAZY_MAPPING, MAP_NORESERVE
@@ -45,7 +45,7 @@ def discard(address: int, size: int) -> None:
 
 def fill_bytes(address: int, value: int, size: int) -> None:
     """Like memset, but zeroing a large part of the arena makes none of it resident."""
-    if not value and size >= DISCARD_FROM_BYTES and _in_arena(address):
+    if not value and size >= DISCARD_FROM_BYTES and in_arena(address):
         process_pages().clear(address, size)
     else:
         expect_writes(address, size)
@@ -54,13 +54,9 @@ def fill_bytes(address: int, value: int, size: int) -> None:
 
 def expect_writes(address: int, size: int) -> None:
     """Every byte of a range is about to be written, so huge pages would waste nothing there."""
-    if size >= 2 * PAGE_BYTES and _in_arena(address):
+    if size >= 2 * PAGE_BYTES and in_arena(address):
         start, end = _whole_pages(address, size)
         _libc.madvise(start, end - start, mmap.MADV_HUGEPAGE)
-
-
-def _in_arena(address: int) -> bool:
-    return 0 <= address - ARENA_BASE < ARENA_BYTES
 
 
 def _whole_pages(address: int, size: int) -> tuple[int, int]:
@@ -74,7 +70,7 @@ class Pages:
         # The system places nothing this far from its other mappings, so a run can do without the reservation.
         if not is_limited(ADDRESSES) and _libc.mmap(ARENA_BASE, ARENA_BYTES, 0, LAZY_MAPPING, -1, 0) != ARENA_BASE:
             raise _no_addresses(ARENA_BYTES)
-        self.bytes = memoryview((ctypes.c_char * ARENA_BYTES).from_address(ARENA_BASE)).cast("B")
+        self.bytes = bytes_at(ARENA_BASE, ARENA_BYTES)
         self.shared_file = SharedFile()
         self._free = {zone: FreeRanges(zone.value[0], zone.value[1] - zone.value[0]) for zone in Zone}
         self._huge_runs: set[int] = set()

@@ -8,7 +8,7 @@ import mmap
 import os
 from contextlib import suppress
 
-from warploom.memory.layout import SHARED_BYTES
+from warploom.memory.layout import SHARED_BYTES, bytes_at
 from warploom.support.memory_files import memory_file
 from warploom.support.ulimits import FILE_SIZE, is_limited
 
@@ -39,8 +39,7 @@ class SharedFile:
     def view(self, size: int) -> memoryview:
         """Maps its first bytes, wherever there is room."""
         if self.segment is not None:
-            address = _checked(_libc.shmat(self.segment, None, 0))
-            return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+            return bytes_at(_checked(_libc.shmat(self.segment, None, 0)), size)
         self.extend_to(size)
         return memoryview(mmap.mmap(self.descriptor, size))
 

@@ -8,6 +8,7 @@ from warploom.device.status import require
 from warploom.gpus import Gpu
 from warploom.gpus.queries import device_attributes
 from warploom.memory.arena import DeviceMemory
+from warploom.memory.layout import Zone
 
 
 class RuntimeForKernels:
@@ -29,7 +30,7 @@ class RuntimeForKernels:
 
     def _place(self, text: bytes) -> int:
         if text not in self._texts:
-            address = self._texts[text] = self._memory.allocate_internal(len(text) + 1)
+            address = self._texts[text] = self._memory.allocate(len(text) + 1, Zone.INTERNAL)
             self._memory.view(address, len(text))[:] = text
         return self._texts[text]
 

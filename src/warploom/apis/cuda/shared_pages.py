@@ -9,6 +9,7 @@ from warploom.apis.cuda.program import Program
 from warploom.device.memory.allocations import Access, Allocation
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import DeviceMemory
+from warploom.memory.layout import Zone
 from warploom.memory.shared_file import is_shared_file
 from warploom.support.sizes import round_up
 
@@ -56,13 +57,14 @@ class SharedPages:
         self._memory.free(window)
 
     def _new_window(self, size: int, access: Access) -> int:
-        memory = self._memory
-        return memory.allocate_read_only(size) if access is Access.READ else memory.allocate_pinned(size, PAGESIZE)
+        if access is Access.READ:
+            return self._memory.allocate_read_only(size)
+        return self._memory.allocate(size, Zone.PINNED, PAGESIZE)
 
     def _move(self, first: int, last: int, window: int) -> None:
         for page in {first, last}:
             if page not in self._edges:
-                self._edges[page] = _EdgePage(self._memory.allocate_managed(PAGESIZE, PAGESIZE))
+                self._edges[page] = _EdgePage(self._memory.allocate(PAGESIZE, Zone.SHARED, PAGESIZE))
                 self._program.share(page, PAGESIZE, self._edges[page].home)
             self._edges[page].users += 1
             self._memory.pages.map_shared(window + page - first, PAGESIZE, self._edges[page].home)

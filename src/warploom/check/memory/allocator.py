@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from warploom.check.kinds import Byte
 from warploom.check.memory.shadow import shadow
 from warploom.memory.arena import Allocation, DeviceMemory
-from warploom.memory.layout import PAGE_BYTES, Zone
-from warploom.memory.tables import Reach
+from warploom.memory.layout import PAGE_BYTES, Zone, is_shared
 
 QUARANTINE_BYTES = 1 << 30
 SMALLEST_GAP, LARGEST_GAP = 4096, PAGE_BYTES // 4  # of the red zone after an allocation
@@ -33,11 +32,9 @@ class CheckedMemory(DeviceMemory):
     def footprint(self, size: int) -> int:
         return super().footprint(size + min(max(size, SMALLEST_GAP), LARGEST_GAP))
 
-    def _allocate(self, size: int, alignment: int, zone: Zone, reach: Reach | None = None) -> int:
-        address = super()._allocate(size, alignment, zone, reach)
+    def _note_allocated(self, address: int, size: int, zone: Zone) -> None:
         shadow().mark(address, size, Byte.UNWRITTEN if zone is Zone.DEVICE else Byte.WRITTEN)
         shadow().mark(address + size, self.footprint(size) - size, Byte.OUTSIDE)
-        return address
 
     def allocate_at(self, allocations: Sequence[Allocation]) -> None:
         """A checkpoint does not say which bytes had been written, so all count as written."""
@@ -56,7 +53,7 @@ class CheckedMemory(DeviceMemory):
         shadow().mark(start, size, Byte.WRITTEN if allowed else Byte.UNWRITTEN)
 
     def revive(self, address: int, size: int) -> None:
-        shadow().mark(address, size, Byte.WRITTEN if self.is_shared(address) else Byte.UNWRITTEN)
+        shadow().mark(address, size, Byte.WRITTEN if is_shared(address) else Byte.UNWRITTEN)
 
     def note_freed(self, address: int, size: int) -> None:
         self.freed.append(Allocation(address, size))

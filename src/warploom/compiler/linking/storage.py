@@ -13,6 +13,7 @@ from warploom.isa.program.operands import Symbol
 from warploom.isa.state.addresses import BANK_BYTES, VARIABLE_BANK, code_address
 from warploom.isa.state.records import CONSTANT_BANKS
 from warploom.memory.arena import DeviceMemory
+from warploom.memory.layout import Zone
 from warploom.support.sizes import round_up
 
 _PTX_DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
@@ -88,8 +89,8 @@ class ModuleStorage:
             self.memory.free(self._allocations.pop())
 
     def _allocate(self, size: int, alignment: int, managed: bool = False) -> int:
-        allocate = self.memory.allocate_managed if managed else self.memory.allocate_for_module
-        self._allocations.append(allocate(size, max(alignment, 512)))
+        zone = Zone.SHARED if managed else Zone.MODULES
+        self._allocations.append(self.memory.allocate(size, zone, max(alignment, 512)))
         return self._allocations[-1]
 
     def _place_constant(self, variable: Variable, scope: Scope) -> StoredVariable:

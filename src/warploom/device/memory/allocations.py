@@ -13,7 +13,7 @@ from warploom.device.tasks import Uses
 from warploom.engine.services import DeviceServices
 from warploom.errors import OutOfMemoryError
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, SHARED_BASE, SHARED_BYTES, Zone
+from warploom.memory.layout import Zone, in_arena, is_shared
 from warploom.memory.tables import Reach
 
 _serial_numbers = count(1)
@@ -27,11 +27,6 @@ class Kind(Enum):
 
 
 _ZONES = {Kind.DEVICE: Zone.DEVICE, Kind.MANAGED: Zone.SHARED, Kind.PINNED: Zone.PINNED}
-
-
-def is_shared_address(address: int) -> bool:
-    """Whether it is one at which kernels see pinned, registered or managed memory."""
-    return 0 <= address - SHARED_BASE < SHARED_BYTES
 
 
 class Access(IntEnum):
@@ -97,14 +92,14 @@ class AddressSpace:
             self.check_room(device, size)
             reach = reach or self.reach_of(device)
         with self._lock:
-            address = self.memory.allocate_in(_ZONES[kind], size, reach, zeroed)
+            address = self.memory.allocate(size, _ZONES[kind], reach=reach, zeroed=zeroed)
             allocation = self._allocations[address] = Allocation(address, size, kind, device, owner=owner)
             self._count_pages(allocation, 1)
         return allocation
 
     def open_segment(self, size: int, kind: Kind, reach: Reach) -> int:
         """Addresses that a pool divides into blocks. The pool charges the device for the part that it uses."""
-        address = self.memory.allocate_in(_ZONES[kind], size, reach)
+        address = self.memory.allocate(size, _ZONES[kind], reach=reach)
         self._blocks[address] = []
         return address
 
@@ -181,10 +176,10 @@ class AddressSpace:
         """The allocation that holds an address; None for the program's pageable memory."""
         if allocation := self._allocations.get(address):
             return allocation
-        if ARENA_BASE <= address < ARENA_BASE + ARENA_BYTES and (found := self.memory.find(address)):
+        if in_arena(address) and (found := self.memory.find(address)):
             if found.address in self._blocks:
                 return self._block_at(found.address, address)
-            kind = Kind.MANAGED if self.memory.is_shared(address) else Kind.DEVICE
+            kind = Kind.MANAGED if is_shared(address) else Kind.DEVICE
             return self._allocations.get(found.address) or self._variable(*found, kind)
         if not self.mappings:
             return None

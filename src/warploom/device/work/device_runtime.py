@@ -21,6 +21,7 @@ from warploom.engine.threads import Thread
 from warploom.errors import UnsupportedError
 from warploom.isa.program.device_runtime import CALLS, RETURNS_POINTER, SIGNATURES
 from warploom.isa.state.addresses import code_address
+from warploom.memory.layout import Zone
 
 TAIL_LAUNCH_STREAM = 3
 _FIRST_HANDLE = 16  # above the named streams
@@ -114,7 +115,7 @@ class DeviceRuntime:
         return self._module.kernel(self._kernels[address])
 
     def _new_buffer(self, size: int, asked: tuple[int, ...]) -> int:
-        address = self._services.memory.allocate_internal(max(size, 1))
+        address = self._services.memory.allocate(max(size, 1), Zone.INTERNAL)
         self._buffers[address] = asked
         return address
 

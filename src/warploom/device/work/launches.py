@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from warploom.compiler.linking.loader import LinkedKernel
-from warploom.device.memory.allocations import is_shared_address
 from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.work.base import Work
 from warploom.gpus.occupancy import resident_clusters
 from warploom.isa.program.module import Dim3
+from warploom.memory.layout import is_shared
 
 PORTABLE_CLUSTER_BLOCKS = 8
 MAX_CLUSTER_BLOCKS = 16
@@ -43,7 +43,7 @@ class KernelLaunch(Work):
 
     def is_visible_to_host(self) -> bool:
         words = memoryview(self.parameters)[: len(self.parameters) // 8 * 8].cast("Q")
-        return any(map(is_shared_address, words))
+        return any(map(is_shared, words))
 
     def __post_init__(self) -> None:
         kernel, grid, block = self.kernel, self.grid, self.block

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from warploom.device.memory.allocations import is_shared_address
 from warploom.device.work.base import Work
 from warploom.gpus import Gpu
+from warploom.memory.layout import is_shared
 from warploom.memory.pages import expect_writes, fill_bytes
 
 HOST_LINK_BYTES_PER_NS = 63  # the nominal rate of PCIe 5.0 x16
@@ -66,7 +66,7 @@ class Copy(Work):
         return self.target.on_host or self.source.on_host
 
     def is_visible_to_host(self) -> bool:
-        return self.target.on_host or is_shared_address(self.target.address)
+        return self.target.on_host or is_shared(self.target.address)
 
     def run(self, gpu: Gpu) -> float:
         if self.target.program and self.source.program:
@@ -92,7 +92,7 @@ class Fill(Work):
     extent: Extent
 
     def is_visible_to_host(self) -> bool:
-        return self.target.on_host or is_shared_address(self.target.address)
+        return self.target.on_host or is_shared(self.target.address)
 
     def run(self, gpu: Gpu) -> float:
         extent = joined(self.extent, self.target)

@@ -19,7 +19,7 @@ from warploom.engine.warps.blocks import block_of, warp_of
 from warploom.engine.warps.stepping import advance
 from warploom.isa.state.records import OP_BYTES, WARP_SIZE, Event, Grid, GroupState, Outcome, Request, Warp
 from warploom.isa.traits import Trait
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, SPARE_BASE
+from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, SPARE_BASE, is_shared
 from warploom.native.intrinsics import address_of, call
 from warploom.native.records import layout
 
@@ -135,7 +135,7 @@ class SpinProver:
         if access and access.kind != "load":
             for address in addresses:
                 # The host could see a trial store to shared pages before it is undone.
-                if address + access.lane_bytes > memory.extent(address)[1] or memory.is_shared(address):
+                if address + access.lane_bytes > memory.extent(address)[1] or is_shared(address):
                     raise _MayProgress
         return addresses
 

@@ -1,11 +1,12 @@
 """What travels between the shim and the simulator. c/forward.c is the other end."""
 
-import ctypes
 import os
 import socket
 import struct
 from enum import IntEnum
 from typing import NamedTuple
+
+from warploom.memory.layout import bytes_at
 
 GREETING = struct.Struct("6Q")
 # The simulator's process, then the System V segments (or -1) of the shared zones and the clock. Their files come too.
@@ -100,12 +101,12 @@ class Connection:
     def read_into(self, address: int, local: int, size: int) -> None:
         self.command(ShimCommand.READ, address, size)
         self._flush()
-        self._receive_into(_view(local, size))
+        self._receive_into(bytes_at(local, size))
 
     def write_from(self, address: int, local: int, size: int) -> None:
         self.command(ShimCommand.WRITE, address, size)
         self._flush()
-        self.channel.sendall(_view(local, size))
+        self.channel.sendall(bytes_at(local, size))
         self.wait()
 
     def _flush(self) -> None:
@@ -117,7 +118,3 @@ class Connection:
             if not (count := self.channel.recv_into(view)):
                 raise ConnectionResetError("the program has gone")
             view = view[count:]
-
-
-def _view(address: int, size: int) -> memoryview:
-    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")

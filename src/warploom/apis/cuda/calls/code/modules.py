@@ -15,6 +15,7 @@ from warploom.errors import InputError
 from warploom.isa.binary.choice import NoImageError, choose_code
 from warploom.isa.binary.image import Image, ImageKind
 from warploom.isa.binary.modules import read_images
+from warploom.memory.layout import is_shared
 from warploom.support.inputs import read_bytes
 
 EAGER_LOADING, LAZY_LOADING = 1, 2
@@ -103,7 +104,7 @@ def find_variable(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, bin
     require(address.address or size.address, "both results' addresses are null")
     require(name not in module.kernel_names, f"{name} is a kernel")
     variable = module.variable(name)
-    if thread.space.memory.is_shared(variable.address):
+    if is_shared(variable.address):
         thread.process.expose(variable.address)
     address.set(variable.address)
     size.set(variable.size)
@@ -111,7 +112,7 @@ def find_variable(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, bin
 
 @api("cuLibraryGetManaged", "cudaLibraryGetManaged")
 def find_managed(thread: Thread, address: MaybeWordOut, size: MaybeWordOut, binary: BinaryHandle, name: Text) -> None:
-    is_managed = thread.space.memory.is_shared(_module(thread, binary).variable(name).address)
+    is_managed = is_shared(_module(thread, binary).variable(name).address)
     require(is_managed, f"{name} is not a managed variable", Status.NOT_FOUND)
     find_variable(thread, address, size, binary, name)
 
