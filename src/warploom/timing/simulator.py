@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from warploom.compiler.linking.loader import LinkedKernel
 from warploom.engine.faults import fault_of
 from warploom.engine.launch import Launch
@@ -53,8 +51,8 @@ class TimingSimulator(Simulator):
         if kernel not in self._kernels:
             _compiled_model()
             kernel.handlers(timed=True)
-            decoded, counted = decode(self.gpu, kernel), kernel.counted_before.numpy(len(kernel.operations) + 1)
-            self._kernels[kernel] = TimedKernel(decoded, OpStatistics(decoded, np.diff(counted)))
+            decoded = decode(self.gpu, kernel)
+            self._kernels[kernel] = decoded, OpStatistics(decoded, kernel)
 
     def start(self, launch: Launch, cycle: int, priority: int = 0) -> TimedLaunch:
         self.prepare(launch.kernel)
@@ -65,7 +63,7 @@ class TimingSimulator(Simulator):
         timed.state.arrival, timed.storage.config.clock_origin = cycle - self._woke, self._woke
         self._running.append(timed)
         self._running.sort(key=lambda each: (not each.must_keep_starting, each.priority))
-        self._queue_grids()
+        hardware.queue([each.state for each in self._running])
         distributor, size, sm_count = hardware.distributor, timed.placement.cluster_sms, self.gpu.sm.count
         sm_sets = min(sm_count // size, -(-distributor.sm_count // size) + timed.placement.clusters)
         hardware.open_sms(sm_sets * size, self._origin)
@@ -123,7 +121,7 @@ class TimingSimulator(Simulator):
         if not self._running:
             self._sleep()
         elif finished:
-            self._queue_grids()
+            self._hardware.queue([timed.state for timed in self._running])
         elif has_arrived:
             self.cycle = max(self.cycle, until)
         return finished
@@ -133,8 +131,8 @@ class TimingSimulator(Simulator):
             warp = Warp(faulted)
             launch = next(each.launch for each in self._running if address_of(each.grid) == address_of(warp.grid))
             raise fault_of(launch, warp)
-        for timed in self._running if self._machine.next_cycle >= NEVER else ():
-            if not timed.state.is_over and (stuck := timed.deadlocked_warp()):
+        for timed in self._running:
+            if self._machine.next_cycle >= NEVER and not timed.state.is_over and (stuck := timed.deadlocked_warp()):
                 raise fault_of(timed.launch, stuck)
 
     def _free_storage(self) -> GridStorage:
@@ -143,9 +141,6 @@ class TimingSimulator(Simulator):
             self._storages.append(GridStorage(self.gpu, self._hardware.config, len(taken), self.threads))
             self._hardware.register(self._storages[-1].state)
         return next(storage for storage in self._storages if storage not in taken)
-
-    def _queue_grids(self) -> None:
-        self._hardware.queue([timed.state for timed in self._running])
 
     def _shard_l2(self, shards: int) -> None:
         for config in (self._hardware.config, *(timed.storage.config for timed in self._running)):

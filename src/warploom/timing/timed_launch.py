@@ -1,7 +1,6 @@
 """A launch while it has the GPU, as the host sees it."""
 
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from warploom.engine.hangs.watchdog import RunningLaunch
 from warploom.engine.launch import Detail, KernelCounts, Launch
@@ -17,21 +16,17 @@ from warploom.timing.grids.storage import GridStorage
 from warploom.timing.units import NEVER
 
 _REVIEW_INSTRUCTIONS = 1 << 21
-
-
-class TimedKernel(NamedTuple):
-    decoded: Decoded
-    statistics: OpStatistics
+TimedKernel = tuple[Decoded, OpStatistics]
 
 
 class TimedLaunch(RunningLaunch):
     def __init__(self, gpu: Gpu, launch: Launch, kernel: TimedKernel, storage: GridStorage, priority: int) -> None:
         self.storage, self.priority, self.state = storage, priority, storage.state
         self.skipped_cycles = 0  # since its first block started
-        self._gpu, self._statistics = gpu, kernel.statistics
+        self._gpu, (decoded, self._statistics) = gpu, kernel
         with ExitStack() as holdings:
             grid = holdings.enter_context(launch.running_on(gpu, timed=True))
-            self.placement = storage.set_up(launch, grid, kernel.decoded)
+            self.placement = storage.set_up(launch, grid, decoded)
             self._holdings = holdings.pop_all()
         super().__init__(launch, grid, _REVIEW_INSTRUCTIONS)
 
@@ -73,8 +68,7 @@ class TimedLaunch(RunningLaunch):
         self.enforce_limit(warp_instructions)
         metrics = launch_metrics(gpu, state.counters, warp_instructions, cycles) | op_metrics
         thread_instructions, activity = state.counters.thread_instructions, state.activity
-        metrics |= energy_metrics(
-            gpu, activity_counts(metrics, warp_instructions, thread_instructions, gpu.sm.count), cycles
-        )
+        events = activity_counts(metrics, warp_instructions, thread_instructions, gpu.sm.count)
+        metrics |= energy_metrics(gpu, events, cycles)
         detail = Detail(columns, activity.samples.numpy(activity.count).tolist())
         return KernelCounts(warp_instructions, thread_instructions, cycles, metrics, detail)

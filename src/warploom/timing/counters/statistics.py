@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from warploom.compiler.linking.loader import LinkedKernel
 from warploom.gpus import Gpu
 from warploom.isa.arch.architecture import Pipe
+from warploom.isa.traits import BARRIERS
 from warploom.native.records import layout
 from warploom.timing.counters.records import METRICS, Counters, OpCounts
 from warploom.timing.decode.decoding import Decoded
@@ -21,8 +23,9 @@ def _ratio(part: float, whole: float) -> float:
 class OpStatistics:
     """Of one kernel. Each figure is a counter of every instruction, times a weight."""
 
-    def __init__(self, decoded: Decoded, counted: Table) -> None:
-        ops, at_barrier = decoded.ops.numpy(len(counted)), decoded.at_barrier
+    def __init__(self, decoded: Decoded, kernel: LinkedKernel) -> None:
+        ops = decoded.ops.numpy(len(kernel.operations))
+        at_barrier = np.array([each.has(*BARRIERS) for each in kernel.operations])
         is_memory = ops["pipe"] == Pipe.LOAD_STORE
         is_ordering = (ops["kind"] == OpKind.FENCE) | (ops["kind"] == OpKind.SLEEP)
         always = np.ones(len(ops), bool)
@@ -41,9 +44,8 @@ class OpStatistics:
         self._weights = np.array([always, *(weights for _, weights in reasons.values())], np.int64)
         self._metrics = [*_PIPE_METRICS, *(f"stall_{reason}_cycles" for reason in reasons)]
         on_pipe = ops["pipe"] == np.arange(1, len(Pipe))[:, None]
-        self._issue_weights = np.vstack(
-            [counted, on_pipe & (ops["slots"] > 0), on_pipe * ops["interval"]], dtype=np.int64
-        )
+        counted, takes_slot = np.diff(kernel.counted_before.numpy(len(ops) + 1)), ops["slots"] > 0
+        self._issue_weights = np.vstack([counted, on_pipe & takes_slot, on_pipe * ops["interval"]], dtype=np.int64)
 
     def instructions(self, counts: Table) -> int:
         """`counts` has a row for each instruction, and a column for each field of `OpCounts`."""

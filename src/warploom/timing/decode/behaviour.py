@@ -12,6 +12,7 @@ from warploom.timing.decode.costs import cost_of, factor_passes
 from warploom.timing.decode.ops import BankUsage, OpFlags, OpKind, SleepOperand, Space
 
 Fields: TypeAlias = dict[str, int]
+Dependences: TypeAlias = tuple[list[int], list[int]]  # the tags that an instruction waits for, and those it writes
 
 COPY_QUEUE, BULK_QUEUE, PRODUCT_QUEUE = range(3)
 _SPACES = {

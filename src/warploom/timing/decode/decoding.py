@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import pairwise
 from operator import or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from warploom.isa.program.instruction import Schedule
 from warploom.isa.program.operands import Constant, Immediate, Register, RegisterFile
 from warploom.isa.state.addresses import PARAMETER_BANK, VARIABLE_BANK
 from warploom.isa.state.records import ROW_BYTES
-from warploom.isa.traits import BARRIERS, Trait
+from warploom.isa.traits import Trait
 from warploom.native.records import Array
-from warploom.timing.decode.behaviour import Fields, behaviour_of, must_be_on_time
+from warploom.timing.decode.behaviour import Dependences, Fields, behaviour_of, must_be_on_time
 from warploom.timing.decode.ops import OpFlags, OpKind, Space, TimedOp, constant_line
 from warploom.timing.decode.tags import CLEAR, DISCARD, FIRST_FREE_TAG, GROUP_QUEUES, GROUP_RING, PENDING_BULK_STORES
 
@@ -29,6 +29,7 @@ _BANKED_PIPES = (Pipe.FP32, Pipe.ALU, Pipe.IMAD, Pipe.FP16, Pipe.FP64)
 _LONGEST_RUN = 256
 _LOOK_AHEAD, _MOST_LOOKED_AT = 3, 32
 _ALWAYS_NAMED = -1 << 63
+_PLAIN: Fields = {"kind": OpKind.COMPUTE, "flags": 0, "space": Space.GLOBAL, "read_tag": DISCARD}
 
 
 class Decoded(NamedTuple):
@@ -36,13 +37,6 @@ class Decoded(NamedTuple):
     tag_lists: Array[int]
     first_group_tag: int
     tag_count: int
-    at_barrier: np.ndarray[Any, Any]
-
-
-class _Dependences(NamedTuple):
-    waits: list[int]
-    writes: list[int]
-    read_tag: int = DISCARD
 
 
 def _counter_tags(mask: int) -> list[int]:
@@ -56,18 +50,18 @@ def _immediates(operation: Operation) -> list[int]:
 def _commit_products(operations: list[Operation], table: list[Fields]) -> None:
     """In machine code the last of a series of wgmma closes their group, unless an instruction of its own does."""
     series = [fields for each, fields in zip(operations, table, strict=True) if each.has(Trait.WARPGROUP)]
-    for fields, following in pairwise([*series, {}]):
-        goes_on = following.get("kind") == OpKind.ASYNC_PRODUCT or following.get("flags", 0) & OpFlags.COMMITS
-        if fields.get("kind") == OpKind.ASYNC_PRODUCT and not goes_on:
+    for fields, following in pairwise([*series, _PLAIN]):
+        goes_on = following["kind"] == OpKind.ASYNC_PRODUCT or following["flags"] & OpFlags.COMMITS
+        if fields["kind"] == OpKind.ASYNC_PRODUCT and not goes_on:
             fields["flags"] = OpFlags.COMMITS
 
 
-def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_Dependences]:
+def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[Dependences]:
     """Machine code says what to wait for. An instruction that the user added waits for all, and is waited for."""
     group_counters = {
         counter: fields["queue"]
         for operation, fields in zip(operations, table, strict=True)
-        if (schedule := operation.instruction.schedule) and fields.get("flags", 0) & OpFlags.COMMITS
+        if (schedule := operation.instruction.schedule) and fields["flags"] & OpFlags.COMMITS
         for counter in (schedule.write_barrier, schedule.read_barrier)
     }
     _commit_products(operations, table)
@@ -75,23 +69,17 @@ def _by_counters(operations: list[Operation], table: list[Fields]) -> Iterator[_
     for operation, fields in zip(operations, table, strict=True):
         added, schedule = operation.instruction.schedule is None, operation.instruction.schedule or _ADDED_SCHEDULE
         mask, follows_added = schedule.wait_mask | follows_added << _SPARE_COUNTER, added
-        fields["stall"] = fields["slots"] and max(schedule.stall_cycles, 1 + schedule.yields)
+        fields["stall"] = max(schedule.stall_cycles, 2 if schedule.yields else 1) if fields["slots"] else 0
         if operation.has(Trait.AWAITS_SCOREBOARD):
             counter, allowed, drained = _immediates(operation)
-            mask |= drained | (allowed == 0) << counter
+            mask |= drained if allowed else drained | 1 << counter
             if counter in group_counters:
                 fields |= {"kind": OpKind.WAIT_FOR_GROUPS, "queue": group_counters[counter], "width": allowed}
         written, read = schedule.write_barrier, schedule.read_barrier
-        if written is None and operation.writes and fields.get("kind") == OpKind.MEMORY:
+        if written is None and operation.writes and fields["kind"] == OpKind.MEMORY:
             fields["flags"] |= OpFlags.BLOCKS_IF_DEFERRED
-        writes = [] if written is None else [FIRST_FREE_TAG + written]
-        yield _Dependences(_counter_tags(mask), writes, DISCARD if read is None else FIRST_FREE_TAG + read)
-
-
-def _by_registers(operations: list[Operation], table: list[Fields]) -> Iterator[_Dependences]:
-    from warploom.timing.decode.ptx_schedule import scheduled
-
-    return (_Dependences(list(dict.fromkeys(step.waits)), step.writes) for step in scheduled(operations, table))
+        fields["read_tag"] = DISCARD if read is None else FIRST_FREE_TAG + read
+        yield _counter_tags(mask), [] if written is None else [FIRST_FREE_TAG + written]
 
 
 def _row_bits(registers: Iterable[Register]) -> int:
@@ -120,31 +108,28 @@ def _bank_reads(operation: Operation, before: Operation) -> Fields:
     return even | {"odd_reads": odd_reads, "odd_reused": odd_reused}
 
 
-def _add_operand_fields(operation: Operation, fields: Fields) -> None:
+def _add_operand_fields(kernel: LinkedKernel, operation: Operation, fields: Fields) -> None:
     """Sets the fields that depend on an operation's operands, not only on its form."""
     fields["result_rows"] = _row_bits(operation.writes)
     fields["rows"] = _row_bits(operation.reads) | fields["result_rows"] | _ALWAYS_NAMED
     for slot in operation.slots:
         if isinstance(slot.content, Constant):
-            name = "indexed_line" if fields.get("kind") == OpKind.CONSTANT_LOAD else "constant_line"
+            name = "indexed_line" if fields["kind"] == OpKind.CONSTANT_LOAD else "constant_line"
             fields[name] = constant_line(slot.content.bank, slot.content.offset)
-    if fields.get("space") == Space.CONSTANT:
+    if fields["space"] == Space.CONSTANT:
         in_ptx = PARAMETER_BANK if operation.access and operation.access.space == "param" else VARIABLE_BANK
         fields["indexed_line"] = constant_line(next(iter(_immediates(operation)), in_ptx), 0)
     if operation.has(Trait.AWAITS_GROUPS) and not operation.has(Trait.COMMITS_GROUP):
         fields["width"] = min(_immediates(operation)[0], GROUP_RING)
-
-
-def _place_results(kernel: LinkedKernel, operation: Operation, fields: Fields) -> None:
-    if operation.writes and fields.get("kind") in (OpKind.MEMORY, OpKind.MATCH):
+    if operation.writes and fields["kind"] in (OpKind.MEMORY, OpKind.MATCH):
         places = [kernel.registers.place(register) for register in operation.writes]
         fields["result_place"] = places[0]
         if places != list(range(places[0], places[0] + len(places) * ROW_BYTES, ROW_BYTES)):
-            fields["flags"] = fields.get("flags", 0) & ~OpFlags.MOVES_ROWS
+            fields["flags"] &= ~OpFlags.MOVES_ROWS
 
 
 def _is_bulk(fields: Fields) -> bool:
-    return fields.get("space") == Space.OPAQUE and bool(fields["flags"] & OpFlags.ASYNC)
+    return fields["space"] == Space.OPAQUE and bool(fields["flags"] & OpFlags.ASYNC)
 
 
 def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
@@ -152,15 +137,13 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
     known: dict[object, tuple[Fields, bool]] = {}
     table, on_time = [], []
     for pc, operation in enumerate(operations):
-        instruction = operation.instruction
-        key = operation.form, instruction.variant
-        if (behaviour := known.get(key)) is None:
-            behaviour = known[key] = behaviour_of(gpu, kernel.architecture, operation), must_be_on_time(operation)
+        if (behaviour := known.get(key := (operation.form, operation.instruction.variant))) is None:
+            fields = _PLAIN | behaviour_of(gpu, kernel.architecture, operation)
+            behaviour = known[key] = fields, must_be_on_time(operation)
         table.append(fields := dict(behaviour[0]))
         on_time.append(behaviour[1])
-        _add_operand_fields(operation, fields)
-        _place_results(kernel, operation, fields)
-        if instruction.schedule and gpu.sm.register_banks and fields["pipe"] in _BANKED_PIPES:
+        _add_operand_fields(kernel, operation, fields)
+        if operation.instruction.schedule and gpu.sm.register_banks and fields["pipe"] in _BANKED_PIPES:
             fields |= _bank_reads(operation, operations[pc - 1])
 
     lists, first_group_tag = [0], FIRST_FREE_TAG + COUNTERS + 1
@@ -172,26 +155,27 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
         lists.extend([*tags, 0])
         return len(lists) - len(tags) - 1
 
-    find_dependences = _by_counters if kernel.isa == "sass" else _by_registers
+    if kernel.isa == "sass":
+        dependences = _by_counters(operations, table)
+    else:
+        from warploom.timing.decode.ptx_schedule import scheduled
+
+        dependences = scheduled(operations, table)
     stores_in_bulk = any(_is_bulk(fields) and fields["flags"] & OpFlags.WRITES for fields in table)
-    for fields, shows, (waits, writes, read_tag) in zip(
-        table, on_time, find_dependences(operations, table), strict=True
-    ):
+    for fields, shows, (waits, writes) in zip(table, on_time, dependences, strict=True):
         if stores_in_bulk and shows and not _is_bulk(fields):
             waits.append(PENDING_BULK_STORES)
         fields["first_wait"], fields["second_wait"], fields["third_wait"] = [*waits, CLEAR, CLEAR, CLEAR][:3]
         fields["first_write"], fields["second_write"] = [*writes, DISCARD, DISCARD][:2]
-        fields |= {"more_waits": overflow(waits[3:]), "more_writes": overflow(writes[2:]), "read_tag": read_tag}
+        fields["more_waits"], fields["more_writes"] = overflow(waits[3:]), overflow(writes[2:])
         first_group_tag = max([first_group_tag, *(tag + 1 for tag in (*waits, *writes))])
 
     last = len(table) - 1
     named = [_row_bits(filter(_is_low_row, (*each.reads, *each.writes))) for each in operations]
     for pc in reversed(range(len(table))):
-        table[pc]["run_last"] = (
-            pc if table[pc].get("kind") in (OpKind.MEMORY, OpKind.MATCH) else min(last, pc + _LONGEST_RUN)
-        )
-        coming = named[pc : table[pc]["run_last"] + 1 + _LOOK_AHEAD][:_MOST_LOOKED_AT]
-        table[pc]["coming_rows"] = reduce(or_, coming, _ALWAYS_NAMED)
+        run_last = pc if table[pc]["kind"] in (OpKind.MEMORY, OpKind.MATCH) else min(last, pc + _LONGEST_RUN)
+        coming = named[pc : run_last + 1 + _LOOK_AHEAD][:_MOST_LOOKED_AT]
+        table[pc] |= {"run_last": run_last, "coming_rows": reduce(or_, coming, _ALWAYS_NAMED)}
         last = pc - 1 if on_time[pc] else last
 
     ops = Array.new(TimedOp, len(table) + 1)
@@ -200,5 +184,4 @@ def decode(gpu: Gpu, kernel: LinkedKernel) -> Decoded:
         columns[name] = [fields.get(name, 0) for fields in table]
     uses_groups = any("queue" in fields for fields in table)
     tag_count = first_group_tag + (GROUP_QUEUES * GROUP_RING if uses_groups else 0)
-    at_barrier = np.array([each.has(*BARRIERS) for each in operations])
-    return Decoded(ops, Array.holding(int, np.array(lists, np.int64)), first_group_tag, tag_count, at_barrier)
+    return Decoded(ops, Array.holding(int, np.array(lists, np.int64)), first_group_tag, tag_count)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from warploom.compiler.operations import Operation
 from warploom.isa.program.operands import Register, RegisterFile
 from warploom.isa.traits import Trait
-from warploom.timing.decode.behaviour import Fields
+from warploom.timing.decode.behaviour import Dependences, Fields
 from warploom.timing.decode.ops import OpFlags, OpKind, Space
 from warploom.timing.decode.tags import FIRST_FREE_TAG
 
@@ -29,7 +29,7 @@ class ScheduledOp:
     waits: list[int] = field(default_factory=list)
 
     def has(self, flags: int) -> bool:
-        return bool(self.fields.get("flags", 0) & flags)
+        return bool(self.fields["flags"] & flags)
 
     @property
     def is_load(self) -> bool:
@@ -37,11 +37,11 @@ class ScheduledOp:
 
     @property
     def takes_fixed_time(self) -> bool:
-        return self.fields.get("kind", OpKind.COMPUTE) == OpKind.COMPUTE
+        return self.fields["kind"] == OpKind.COMPUTE
 
     @property
     def ends_stretch(self) -> bool:
-        if self.fields.get("kind") in (OpKind.MEMORY, OpKind.SHUFFLE):
+        if self.fields["kind"] in (OpKind.MEMORY, OpKind.SHUFFLE):
             return self.has(_ORDERED) or self.operation.has(Trait.VOLATILE)
         return self.operation.form.has_effects and not self.writes
 
@@ -107,7 +107,7 @@ def _schedule(steps: list[ScheduledOp]) -> None:
         cycle += step.fields["slots"]
 
 
-def scheduled(operations: list[Operation], table: list[Fields]) -> list[ScheduledOp]:
+def scheduled(operations: list[Operation], table: list[Fields]) -> Iterator[Dependences]:
     """Also sets the stall counts in `table`."""
     tags: dict[tuple[RegisterFile, int | None], int] = {}
 
@@ -125,4 +125,4 @@ def scheduled(operations: list[Operation], table: list[Fields]) -> list[Schedule
             step.waits += steps[place - 1].writes
     for start, end in pairwise(sorted(starts)):
         _schedule(steps[start:end])
-    return steps
+    return ((list(dict.fromkeys(step.waits)), step.writes) for step in steps)
