@@ -49,10 +49,9 @@ class Explainer:
     """Explains each of a launch's reports as it arrives, while the warp's state is still there."""
 
     def __init__(self, launch: Launch, sites: InstrumentedKernel, checker: Checker) -> None:
-        self._launch, self._sites, self._checker = launch, sites, checker
+        self._launch, self._sites, self._locator = launch, sites, Locator(launch, sites, checker)
         self._memory = cast(CheckedMemory, launch.kernel.storage.memory)
         self.drafts: dict[tuple[int, int, int, int], Draft] = {}
-        self._locator = Locator(launch, sites, checker)
 
     def on_report(self, warp_address: int, occurrence_address: int, slot: int) -> int:
         warp, occurrence = Warp(warp_address), Occurrence(occurrence_address)
@@ -114,7 +113,7 @@ class Explainer:
             kind, severity, template = _BAD_ACCESSES[occurrence.problem]
             is_invalid = occurrence.problem in (Problem.OUTSIDE, Problem.FREED)
             if allocation and is_invalid and (overrun := self._overrun(occurrence.pc, address)):
-                kind, allocation, place = "out-of-bounds", overrun, self._memory.describe_by(overrun, address)
+                kind, allocation, place = "out-of-bounds", overrun, self._memory.describe(address, overrun)
             elif address < LOCAL_WINDOW and self._memory.freed_at(address):
                 kind = "use-after-free"
             message = template.format(access=f"{verb} of {count_of(occurrence.size, 'byte')}", place=place)
@@ -136,10 +135,9 @@ class Explainer:
         kind, severity, template = _MISUSES[occurrence.problem]
         message = template.format(lane=occurrence.lane, detail=occurrence.address)
         is_waiting = occurrence.problem == Problem.DIFFERENT_BARRIERS
-        sides = [self._locator.of_warp(occurrence.pc, "waiting" if is_waiting else "gone on", warp, occurrence.lane)]
+        sides = [self._locator.of_warp(occurrence.pc, "", warp, occurrence.lane)]
         if occurrence.other_pc >= 0:
+            own = sides[0]._replace(action="waiting" if is_waiting else "gone on")
             others = self._locator.of_warp(occurrence.other_pc, "others waiting", warp, None)
-            sides = [*sides, others] if is_waiting else [others, *sides]
-        else:
-            sides = [sides[0]._replace(action="")]
+            sides = [own, others] if is_waiting else [others, own]
         return Finding(kind, severity, message, self._launch.kernel.name, tuple(sides))

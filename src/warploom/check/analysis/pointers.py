@@ -38,7 +38,7 @@ class Pointers:
     def read_only(self, parameters: bytes, memory: CheckedMemory) -> list[Allocation]:
         """The written start of each allocation that the launch is given and cannot write."""
         given = {bit: found for bit, pointer in _pointers_in(parameters).items() if (found := memory.find(pointer))}
-        if sum(each.size for each in given.values()) < WORTHWHILE_BYTES:
+        if sum(each.size for each in given.values()) < WORTHWHILE_BYTES or self._flow.is_tangled:
             return []
         untouched = set(given.values())
         for sources in self._sources_of_stores:
@@ -76,8 +76,6 @@ class Pointers:
 
     @cached_property
     def _sources_of_stores(self) -> set[int]:
-        if self._flow.is_tangled:
-            return {_FROM_MEMORY}
         return {each for pc, each in self._sources.items() if self._operations[pc].form.definition.access != "load"}
 
     @cached_property

@@ -4,7 +4,8 @@ import linecache
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from inspect import signature
 from typing import cast
 
 import numpy as np
@@ -62,7 +63,7 @@ class Console(Debugger):
         self._commands = deque(commands)
         self._stop: Stop
         for each in breaks:
-            self._break(*each.split())
+            self._do_break(each)
         self._first = self.break_at("*") if stops_at_start else None
 
     def on_stop(self, stop: Stop) -> tuple[Action, Stop]:
@@ -70,7 +71,7 @@ class Console(Debugger):
             self.delete(self._first.number)
             self._first = None
         self._stop = stop
-        self._say(self._where())
+        self._say(self._do_where())
         while (line := self._read()) is not None:
             name, *words = line.partition("#")[0].split() or [""]
             name = _SHORT.get(name.lower(), name.lower())
@@ -101,52 +102,46 @@ class Console(Debugger):
         print(text, file=sys.stderr, flush=True)
 
     def _answer(self, name: str, words: list[str]) -> str:
-        commands: dict[str, tuple[Callable[..., str], int, int]] = {
-            "break": (self._break, 1, 99),
-            "watch": (self._watch, 1, 2),
-            "delete": (self._delete, 0, 1),
-            "info": (self._info, 0, 0),
-            "thread": (self._choose_thread, 1, 3),
-            "where": (self._where, 0, 0),
-            "list": (self._list, 0, 0),
-            "threads": (self._stop.whereabouts, 0, 0),
-            "print": (self._print, 1, 2),
-            "lanes": (self._lanes, 1, 2),
-            "registers": (self._registers, 0, 0),
-            "parameters": (self._parameters, 0, 0),
-            "memory": (self._memory, 1, 3),
-            "help": (lambda: HELP, 0, 0),
-        }
-        if name not in commands or not commands[name][1] <= len(words) <= commands[name][2]:
+        """A command is a method `_do_NAME`, whose parameters say how many words it takes."""
+        try:
+            command = getattr(self, f"_do_{name}")
+            signature(command).bind(*words)
+        except (AttributeError, TypeError):
             return f"cannot make sense of {' '.join([name, *words])!r}: try help"
         try:
-            return commands[name][0](*words)
+            return str(command(*words))
         except InputError as error:
             return str(error)
 
-    def _break(self, *words: str) -> str:
-        where, *filters = re.split(r"(?i) (block|thread) ", " ".join(words))
+    def _do_help(self) -> str:
+        return HELP
+
+    def _do_threads(self) -> str:
+        return self._stop.whereabouts()
+
+    def _do_break(self, first: str, *rest: str) -> str:
+        where, *filters = re.split(r"(?i) (block|thread) ", " ".join([*first.split(), *rest]))
         chosen = {name.lower(): _index(text) for name, text in zip(filters[::2], filters[1::2], strict=True)}
         return str(self.break_at(where, **chosen))
 
-    def _watch(self, place: str, size: str = "4") -> str:
+    def _do_watch(self, place: str, size: str = "4") -> str:
         address = self._address(place)
         self._stop.memory(address)
         return str(self.watch(address, _number(size), self._stop.block))
 
-    def _delete(self, number: str | None = None) -> str:
+    def _do_delete(self, number: str | None = None) -> str:
         self.delete(None if number is None else _number(number))
-        return self._info()
+        return self._do_info()
 
-    def _info(self) -> str:
+    def _do_info(self) -> str:
         lines = (f"{each}: {count_of(each.hits, 'hit')}" for each in self._all_points())
         return "\n".join(lines) or "no breakpoints or watchpoints"
 
-    def _choose_thread(self, *index: str) -> str:
-        self._stop = self._stop.of_thread(_index("".join(index)))
-        return self._where()
+    def _do_thread(self, x: str, y: str = "", z: str = "") -> str:
+        self._stop = self._stop.of_thread(_index(x + y + z))
+        return self._do_where()
 
-    def _where(self) -> str:
+    def _do_where(self) -> str:
         source = self._stop.source
         text = linecache.getline(*source).strip() if source else ""
         lines = [str(self._stop), *([f"  {source.line}  {text}"] if source and text else [])]
@@ -158,33 +153,34 @@ class Console(Debugger):
         offset = f"+{instruction.line:#x}" if kernel.isa == "sass" else f"+{instruction.line}"
         return f"{'=>' if pc == self._stop.pc else '  '} {offset:7} {format_instruction(instruction).strip()}"
 
-    def _list(self) -> str:
+    def _do_list(self) -> str:
         operations, here = self._stop.launch.kernel.operations, self._stop.pc
         nearby = range(max(here - _NEARBY_INSTRUCTIONS, 0), min(here + _NEARBY_INSTRUCTIONS + 1, len(operations)))
         return "\n".join(self._instruction(pc) for pc in nearby if not operations[pc].instruction.implicit)
 
-    def _print(self, name: str, type: str | None = None) -> str:
+    def _do_print(self, name: str, type: str | None = None) -> str:
         value = self._stop.lanes(name, _type(type) if type else None)[self._stop.lane]
         if type or isinstance(value, np.bool):
             return f"{name} = {_shown(value, type or '')}"
         return f"{name} = {value:#x} ({value.view(f'i{value.itemsize}')})"
 
-    def _lanes(self, name: str, type: str | None = None) -> str:
+    def _do_lanes(self, name: str, type: str | None = None) -> str:
         values, active = self._stop.lanes(name, _type(type) if type else None), self._stop.active_lanes
         shown = [_shown(value, type or "x") if lane in active else "-" for lane, value in enumerate(values)]
         return "\n".join(f"{first:2}: {' '.join(shown[first : first + 8])}" for first in range(0, len(shown), 8))
 
-    def _registers(self) -> str:
+    def _do_registers(self) -> str:
         shown = [f"{name:>6} = {_shown(value, 'x'):<18}" for name, value in self._stop.registers().items()]
         return "\n".join("".join(shown[first : first + 4]).rstrip() for first in range(0, len(shown), 4))
 
-    def _parameters(self) -> str:
+    def _do_parameters(self) -> str:
         parameters = self._stop.parameters()
         values = (hex(int.from_bytes(each, "little")) if len(each) <= 8 else each.hex(" ", -4) for each in parameters)
         lines = (f"param{at} = {value}" for at, value in enumerate(values))
         return "\n".join(lines) or "the kernel has no parameters"
 
-    def _memory(self, place: str, *words: str) -> str:
+    def _do_memory(self, place: str, first: str = "", second: str = "") -> str:
+        words = [word for word in (first, second) if word]
         count = next((_number(word) for word in words if word[0].isdigit()), 1)
         type, address = next((word for word in words if not word[0].isdigit()), "x32"), self._address(place)
         if count > MOST_VALUES:

@@ -19,7 +19,6 @@ from warploom.engine.warps.blocks import warp_of
 from warploom.errors import InputError, KernelFault
 from warploom.isa.program.instruction import SourceLine
 from warploom.isa.program.module import Dim3
-from warploom.isa.program.operands import Register
 from warploom.isa.program.printer import format_instruction
 from warploom.isa.state.addresses import LOCAL_WINDOW, PARAMETER_BANK, SHARED_WINDOW
 from warploom.isa.state.records import WARP_SIZE, Warp
@@ -94,7 +93,8 @@ class Stop:
         """Where each of the block's threads is."""
         return who_waits_where(self.launch, self.warp.grid, [self._thread.warp.block])
 
-    def _register(self, name: str) -> Register:
+    def lanes(self, name: str, type: DTypeLike | None = None) -> np.ndarray:
+        """A register in each lane of the warp; by default as unsigned bits, or as bools for a predicate."""
         kernel = self.launch.kernel
         known = named_registers(kernel, self.pc)
         register = known.get(name) or known.get(f"%{name}") or known.get(name.upper())
@@ -102,13 +102,8 @@ class Stop:
             raise InputError(f"this code uses no register {name}")
         if not has_its_value(kernel, self.pc, register):
             raise InputError(f"{register.name} holds no value here: it has yet to be set, or is not needed again")
-        return register
-
-    def lanes(self, name: str, type: DTypeLike | None = None) -> np.ndarray:
-        """A register in each lane of the warp; by default as unsigned bits, or as bools for a predicate."""
-        register = self._register(name)
         kind = np.dtype(f"u{min(max(register.bits // 8, 1), 8)}" if type is None else type)
-        return lane_values(self.launch.kernel, self._thread.warp, register, kind)
+        return lane_values(kernel, self._thread.warp, register, kind)
 
     def register(self, name: str, type: DTypeLike | None = None) -> int | float:
         value: int | float = self.lanes(name, type)[self.lane].item()

@@ -92,10 +92,8 @@ class CheckedMemory(DeviceMemory):
             near = [Allocation(*each) for each in blocks.items() if self.find(each[0]) == found] or near
         return min(near, key=lambda each: distance(each, address), default=None)
 
-    def describe(self, address: int) -> str:
-        return self.describe_by(self.nearest(address), address)
-
-    def describe_by(self, near: Allocation | None, address: int) -> str:
+    def describe(self, address: int, near: Allocation | None = None) -> str:
+        near = near or self.nearest(address)
         if near is None or abs(address - near.address) > near.size + (1 << 32):
             return super().describe(address)
         return near.place_of(address) + (" that has been freed" if self.freed_at(near.address) else "")
