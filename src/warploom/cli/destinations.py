@@ -4,6 +4,7 @@ import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -34,7 +35,6 @@ class Destination:
     def __init__(self, path: Path, writer: Writer, is_kept_current: bool = True) -> None:
         self.file, self._writer = OutputFile(path), writer
         self.is_kept_current = is_kept_current and self.file.is_replaced_atomically  # in case warploom is killed
-        self._spool: IO[bytes] | None = None
         self._spooled_bytes = 0
         self._waiting = bytearray()
 
@@ -42,25 +42,24 @@ class Destination:
         self._waiting += self._writer.entry(launch).encode(errors="replace")
         if len(self._waiting) >= _PIECE_BYTES:
             with suppress(OSError):  # they stay in memory; if the disk is still full, `write` says so
-                written = os.write(self._spool_descriptor(), self._waiting)
+                written = os.write(self._spool.fileno(), self._waiting)
                 del self._waiting[:written]
                 self._spooled_bytes += written
 
     def write(self, run: Statistics) -> None:
         opening, ending = (text.encode(errors="replace") for text in self._writer.around(run))
         starts = range(0, self._spooled_bytes, _PIECE_BYTES)
-        spooled = (os.pread(self._spool_descriptor(), _PIECE_BYTES, start) for start in starts)
+        spooled = (os.pread(self._spool.fileno(), _PIECE_BYTES, start) for start in starts)
         with self.file.writing() as file:
             file.writelines(chain([opening], spooled, [self._waiting, ending]))
 
-    def _spool_descriptor(self) -> int:
+    @cached_property
+    def _spool(self) -> IO[bytes]:
         import tempfile
 
-        if not self._spool:
-            # Beside the file, because the folder for temporary files is often in memory.
-            folder = self.file.path.resolve().parent if self.file.is_replaced_atomically else None
-            self._spool = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-        return self._spool.fileno()
+        # Beside the file, because the folder for temporary files is often in memory.
+        folder = self.file.path.resolve().parent if self.file.is_replaced_atomically else None
+        return tempfile.TemporaryFile(buffering=0, dir=folder)
 
 
 def add_destinations(parser: ArgumentParser) -> None:

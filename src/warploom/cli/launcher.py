@@ -64,16 +64,13 @@ class Launcher:
             self._output.show(Message(f"cannot run {executable}: {error.strerror}{hint}", failure=True))
             return NOT_FOUND if error.errno == errno.ENOENT else CANNOT_RUN
         status = self._supervise(program)
-        self._mention_unused_replacements()
-        for complaint in self._output.unmatched.complaints():
+        replacing = (each.module.origin for each in self._settings.replacements)
+        unused = (origin for origin in replacing if origin not in self._output.replacements_used)
+        complaints = [f"the program ran none of the kernels in {origin}" for origin in unused]
+        for complaint in complaints + self._output.unmatched.complaints():
             self._output.show(Message(complaint, failure=True))
         self._output.finish(complete=status >= 0 and not self._output.failed, status=status)
         return status or self._output.exit_status
-
-    def _mention_unused_replacements(self) -> None:
-        for origin in (each.module.origin for each in self._settings.replacements):
-            if origin not in self._output.replacements_used:
-                self._output.show(Message(f"the program ran none of the kernels in {origin}", failure=True))
 
     def _supervise(self, program: "subprocess.Popen[bytes]") -> int:
         child_ended, alarm = socket.socketpair()
@@ -83,7 +80,9 @@ class Launcher:
         # CUDA processes that the program leaves running keep their simulators, unless a signal has ended it.
         while (status := program.poll()) is None or self._simulators:
             if status is not None and status < 0 and -status not in CRASH_SIGNALS:
-                self._kill_simulators()
+                self._killing = True
+                for pid in self._simulators.values():
+                    os.kill(pid, signal.SIGKILL)
             for ready in _readable([child_ended, self._listener, *self._simulators]):
                 if ready is child_ended:
                     child_ended.recv(256)
@@ -129,11 +128,6 @@ class Launcher:
         if status < 0 and not self._killing:
             hint = "; the host may have run out of memory" if status == -signal.SIGKILL else limits_note()
             self._output.show(Message(f"the simulator died: {signal.strsignal(-status)}{hint}", failure=True))
-
-    def _kill_simulators(self) -> None:
-        self._killing = True
-        for pid in self._simulators.values():
-            os.kill(pid, signal.SIGKILL)
 
     def _start_simulator(self) -> None:
         if not (accepted := accept(self._listener)):

@@ -97,16 +97,8 @@ class Listing:
 
 
 def _kernel_record(module: ModuleSurvey, name: str, resources: Resources | None) -> dict[str, object]:
-    registers, shared_bytes, local_bytes = resources or (None, None, None)
-    runs, reason = module.verdict(name)
-    return {
-        "demangled": demangle(name),
-        "registers": registers,
-        "shared_bytes": shared_bytes,
-        "local_bytes": local_bytes,
-        "runs": runs,
-        "reason": reason,
-    }
+    amounts = resources._asdict() if resources else dict.fromkeys(Resources._fields)
+    return {"demangled": demangle(name), **amounts, **module.verdict(name)._asdict()}
 
 
 def _summary(modules: list[ModuleSurvey]) -> str:

@@ -63,19 +63,17 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
         checkpoint_folder=make_folder(arguments.checkpoint_dir) if arguments.checkpoint else Path(),
         debugger=make_debugger() if make_debugger else None,
     )
-    gpu = settings.gpu
-    run = Statistics(asdict(gpu), settings.mode)
+    run = Statistics(asdict(settings.gpu), settings.mode)
     files = destinations(arguments, command, run.gpu, _named_files(command))
     if settings.checkpoints:
         from warploom.results.checkpoints.writing import refuse_checkpoint_names
 
-        refuse_checkpoint_names(
-            settings.checkpoint_folder, [*_named_files(command), *(each.file.path for each in files)]
-        )
+        kept = [*_named_files(command), *(each.file.path for each in files)]
+        refuse_checkpoint_names(settings.checkpoint_folder, kept)
     with Output(arguments, run, files, settings.timed + settings.checkpoints) as output:
         executable = command[0]
         if executable.endswith(".cu"):
-            capability = min(gpu.capability, arguments.max_capability or gpu.capability)
+            capability = min(settings.gpu.capability, settings.max_capability or settings.gpu.capability)
             executable = str(_compile(Path(executable), capability, output))
         status = Launcher(settings, output).run(executable, command, environment)
     if status < 0:
@@ -88,11 +86,8 @@ def _compile(source: Path, capability: int, output: "Output") -> Path:
     from warploom.host.nvcc.build import program_build
     from warploom.host.shim.reports import Progress
 
-    def show_progress() -> None:
-        output.show(Progress(f"compiling {source.name}", None))
-        output.tick()
-
-    with program_build(source, capability, while_waiting=show_progress) as build:
+    output.show(Progress(f"compiling {source.name}", None))
+    with program_build(source, capability, while_waiting=output.tick) as build:
         refuse_overwriting([each.file for each in output.destinations], build.inputs.files)
         executable = build.executable()
     output.show(Progress("", None))

@@ -13,27 +13,19 @@ def blocks_per_sm(
     gpu: Gpu, threads: int, registers: int, shared_bytes: int, barriers: int = 0, carveout_percent: int = 100
 ) -> int:
     """`registers` is per thread; `shared_bytes` is static plus dynamic, without the driver's. 0 if none fits."""
-    return min(occupancy_limits(gpu, threads, registers, shared_bytes, barriers, carveout_percent).values())
-
-
-def occupancy_limits(
-    gpu: Gpu, threads: int, registers: int, shared_bytes: int, barriers: int = 0, carveout_percent: int = 100
-) -> dict[str, int]:
-    """The blocks that each resource would allow by itself."""
-    sm = gpu.sm
-    warps = max(1, -(-threads // 32))
-    limits = {"blocks": sm.max_blocks, "warps": sm.max_warps // warps if threads <= 1024 else 0}
-    if registers > MAX_REGISTERS_PER_THREAD:
-        limits["registers"] = 0
-    elif registers > 0:
+    if threads > 1024 or registers > MAX_REGISTERS_PER_THREAD:
+        return 0
+    sm, warps = gpu.sm, max(1, -(-threads // 32))
+    limits = [sm.max_blocks, sm.max_warps // warps]
+    if registers > 0:
         # Each scheduler has a register file of its own, and a warp cannot span two.
         per_scheduler = sm.registers // sm.schedulers // round_up(registers * 32, sm.register_granule)
-        limits["registers"] = per_scheduler * sm.schedulers // warps
+        limits.append(per_scheduler * sm.schedulers // warps)
     if allotted := allotted_shared_bytes(gpu, shared_bytes):
-        limits["shared memory"] = carveout_bytes(gpu, carveout_percent, allotted) // allotted
+        limits.append(carveout_bytes(gpu, carveout_percent, allotted) // allotted)
     if barriers and (per_slot := gpu.architecture.barriers_per_block_slot):
-        limits["barriers"] = max(per_slot * sm.max_blocks // barriers, 1)
-    return limits
+        limits.append(max(per_slot * sm.max_blocks // barriers, 1))
+    return min(limits)
 
 
 def carveout_bytes(gpu: Gpu, percent: int, needed_bytes: int) -> int:

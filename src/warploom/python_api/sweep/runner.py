@@ -95,12 +95,6 @@ def run_points(plan: SweepPlan, points: list[Point], on_result: Callable[[Point,
             except Exception as error:  # such as a point that keeps killing its worker
                 outcome = {"failure": f"{type(error).__name__}: {error}"}
             future.release()
-            result = {
-                "format": FORMAT,
-                "simulator": plan.simulator,
-                **point.labels,
-                "settings": point.settings,
-                **outcome,
-            }
-            write_file(_path(plan, point), json.dumps(result).encode())
-            on_result(point, _summed(result))
+            heading = {"format": FORMAT, "simulator": plan.simulator, **point.labels, "settings": point.settings}
+            write_file(_path(plan, point), json.dumps(heading | outcome).encode())
+            on_result(point, _summed(outcome))
