@@ -97,11 +97,11 @@ def debug(*words, commands=""):
 
 def test_the_command_breaks_at_a_source_line_and_survives_bad_commands():
     commands = "\ufeffMEMORY shared+132 1 s32\r\nfrobnicate\nprint R250\nthread 999\nx 0\n"
-    commands += "watch param1+0X184\ndelete 1\nc # go\n"
+    commands += "watch param1+0X184\ndelete 1\nthread 1 2 3 4\nbreak\nc # go\n"
     where = ["--break", "correct.cu:11 Block 1 THREAD 33"]
     done = debug(*where, program("correct"), "lanes_with_syncwarp", commands=commands)
     assert (done.returncode, done.stdout) == (0, "")
-    assert done.stderr.count("cannot make sense") == 1
+    assert done.stderr.count("cannot make sense") == 3
     for words in (
         "correct.cu:11, block (1,0,0), thread (33,0,0)\n  11  out[G] += tile[T ^ 1];",
         "cannot make sense of 'frobnicate'",
