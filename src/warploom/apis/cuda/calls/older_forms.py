@@ -20,7 +20,6 @@ from warploom.apis.cuda.nodes import ExecutableHandle
 from warploom.apis.cuda.thread import Thread
 from warploom.apis.cuda.versions import CUDA_11, CUDA_12, OLDER_RUNTIMES, OlderRuntime
 from warploom.device.status import Status, require
-from warploom.device.work.launches import ShapeError
 
 # Today's call of each name, in both APIs, takes the data of edges as the argument at this place.
 _EDGES_ARGUMENT = {
@@ -71,19 +70,6 @@ def _declare_without(names: Sequence[str], current: str, *places: int) -> None:
     declare(names, declaration._replace(handler=handler, arguments=kept))
 
 
-def _declare_launch(name: str) -> None:
-    declaration = DECLARATIONS[name]
-
-    def handler(thread: Thread, *arguments: object) -> int | None:
-        try:
-            return declaration.handler(thread, *arguments)
-        except ShapeError as error:
-            error.status = Status.INVALID_CONFIGURATION
-            raise
-
-    declare(_older_names(name), declaration._replace(handler=handler))
-
-
 def _declare_batch(name: str, place: int) -> None:
     """CUDA 12 has one more argument, at that place, for the index of a copy that fails."""
     declaration = DECLARATIONS[f"cuda{name}"]
@@ -103,7 +89,7 @@ for _name, _place in _EDGES_ARGUMENT.items():
 for _name in "MemAdvise", "MemPrefetchAsync":
     declare(_older_names(f"cuda{_name}"), DECLARATIONS[f"cu{_name}"])
 for _name in _LAUNCHES:
-    _declare_launch(_name)
+    declare(_older_names(_name), DECLARATIONS[_name])
 _declare_batch("MemcpyBatchAsync", 7)
 _declare_batch("Memcpy3DBatchAsync", 2)
 _CAPTURE_INFO = "cudaStreamGetCaptureInfo"

@@ -19,7 +19,7 @@ from warploom.apis.cuda.thread import Thread, number
 from warploom.device.modules.code import Kernel
 from warploom.device.status import DeviceError, Status, require
 from warploom.device.streams import Stream
-from warploom.device.work.launches import KernelLaunch, lay_out
+from warploom.device.work.launches import KernelLaunch, ShapeError, lay_out
 from warploom.isa.program.module import Dim3
 
 _EXTRA_END, _EXTRA_BUFFER, _EXTRA_SIZE = range(3)
@@ -119,7 +119,9 @@ def _launch(
     parameters = read_parameters(thread, kernel, arguments, extra)
     try:
         launch = KernelLaunch(kernel, *kernel.shapes(grid, block), parameters, shared_bytes & 0xFFFF_FFFF, **settings)
-    except DeviceError:
+    except DeviceError as error:
+        if thread.runtime and isinstance(error, ShapeError):
+            error.status = Status.INVALID_CONFIGURATION
         if stream.capture:
             stream.capture.valid = False
         raise
