@@ -1,6 +1,5 @@
 """One simulated GPU, with its memory, code and streams."""
 
-import ctypes
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,6 @@ from warploom.device.status import require
 from warploom.device.streams import Event, Stream, Streams
 from warploom.device.system import System
 from warploom.device.work.launches import KernelLaunch, pack_arguments
-from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.engine.services import DeviceServices
 from warploom.gpus import Gpu
 from warploom.isa.binary.image import Image
@@ -101,17 +99,13 @@ class Device:
 
     def upload(self, content: Any, address: int | None = None) -> int:
         """Copies bytes or an array to `address`, by default a new allocation, and returns the address."""
-        buffer = ctypes.create_string_buffer(data := memoryview(content).tobytes(), len(data))
+        data = memoryview(content).tobytes()
         address = self.allocate(len(data)) if address is None else address
-        self.space.holding(address, len(data))
-        self.default_stream.copy(Copy(Region(address), _host(buffer), Extent(len(data))), wait=True)
+        self.default_stream.upload(address, data, wait=True)
         return address
 
     def download(self, address: int, size: int) -> bytes:
-        self.space.holding(address, size)
-        buffer = ctypes.create_string_buffer(size)
-        self.default_stream.copy(Copy(_host(buffer), Region(address), Extent(size)), wait=True)
-        return buffer.raw
+        return self.default_stream.download(address, size)
 
     def create_stream(self, blocking: bool = True, priority: int = 0) -> Stream:
         return Stream(self.streams, blocking, priority)
@@ -158,10 +152,6 @@ class Device:
             self.unload(module)
         for allocation in self.space.owned_by(self):
             self.space.free(allocation)
-
-
-def _host(buffer: ctypes.Array[ctypes.c_char]) -> Region:
-    return Region(ctypes.addressof(buffer), on_host=True, pageable=True)
 
 
 def _dim3(shape: Shape) -> Dim3:

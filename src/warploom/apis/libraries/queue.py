@@ -1,6 +1,5 @@
 """Where a call's work goes: kernels on a stream or, in a functional run, NumPy in their place."""
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,6 @@ from warploom.device.memory.allocations import Allocation, Kind
 from warploom.device.streams import Capture, Stream
 from warploom.device.work.base import Work
 from warploom.device.work.launches import HostKernel, KernelLaunch, pack_arguments
-from warploom.device.work.transfers import Copy, Extent, Region
 from warploom.isa.program.module import Dim3
 from warploom.memory.arena import DeviceMemory
 
@@ -96,19 +94,6 @@ class Queue:
                 held = self._owner.allocate(self.thread, size)
             buffers[self.stream] = held
         return held.address
-
-    def download(self, address: int, size: int) -> bytes:
-        """Waits for the stream."""
-        self.thread.space.holding(address, size)
-        buffer = ctypes.create_string_buffer(size)
-        self.stream.copy(Copy(Region(ctypes.addressof(buffer), on_host=True), Region(address), Extent(size)), wait=True)
-        return buffer.raw
-
-    def upload(self, address: int, content: bytes) -> None:
-        self.thread.space.holding(address, len(content))
-        buffer = ctypes.create_string_buffer(content, len(content))
-        source = Region(ctypes.addressof(buffer), on_host=True)
-        self.stream.submit(Copy(Region(address), source, Extent(len(content)), buffer))
 
     def _submit(self, work: Work) -> None:
         self.stream.submit(work)

@@ -1,5 +1,6 @@
 """Ordered queues of work, and the rules by which those of a device wait for each other."""
 
+import ctypes
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -15,7 +16,7 @@ from warploom.device.work.base import Batch, Work
 from warploom.device.work.executables import Executable
 from warploom.device.work.graphs import PLAIN_EDGE, Conditional, Edge, Graph, Node, graphs_in
 from warploom.device.work.launches import KernelLaunch
-from warploom.device.work.transfers import Copy, Fill
+from warploom.device.work.transfers import Copy, Extent, Fill, Region
 
 _SPARE_STREAMS = 64  # a program may make a stream for each piece of work
 
@@ -132,6 +133,18 @@ class Stream:
             self._copy_here(copy, observe=False)
         else:
             self.submit(copy.staged())
+
+    def upload(self, address: int, content: bytes, wait: bool = False) -> None:
+        self.queue.executor.space.holding(address, size := len(content))
+        buffer = ctypes.create_string_buffer(content, size)
+        self.copy(Copy(Region(address), Region(ctypes.addressof(buffer), on_host=True), Extent(size), buffer), wait)
+
+    def download(self, address: int, size: int) -> bytes:
+        """Waits for the stream."""
+        self.queue.executor.space.holding(address, size)
+        buffer = ctypes.create_string_buffer(size)
+        self.copy(Copy(Region(ctypes.addressof(buffer), on_host=True), Region(address), Extent(size)), wait=True)
+        return buffer.raw
 
     def record(self, event: Event) -> None:
         event.check_device(self.queue)

@@ -125,7 +125,7 @@ class Blas(Queue):
 
     def write_number(self, address: int, kind: Format, number: complex) -> None:
         require(address, "the result's address is null")
-        (self.upload if self.on_device else self.thread.program.write)(address, bytes_of(number, kind))
+        (self.stream.upload if self.on_device else self.thread.program.write)(address, bytes_of(number, kind))
 
     def copy_of(self, matrix: Matrix, rows: int, columns: int = 1) -> Matrix:
         copy = Matrix(self.scratch(rows * columns * matrix.format.size), matrix.format, 1, rows)
@@ -185,7 +185,7 @@ class Blas(Queue):
         self.launch(source, "reduce_blocks", blocks, reduction, x, y, count, partials)
         self.launch(source, "reduce_partials", 1, reduction, partials, blocks, target)
         if not self.on_device:
-            self.thread.program.write(result, self.download(spare, kind.size))
+            self.thread.program.write(result, self.stream.download(spare, kind.size))
 
     @property
     def source(self) -> KernelFile:

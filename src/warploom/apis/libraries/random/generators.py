@@ -84,7 +84,7 @@ class DeviceGenerator(Generator):
         with refusing_with(LAUNCH_FAILURE if self.states else ALLOCATION_FAILED):
             caller.thread.forbid_during_capture()  # NVIDIA's seeding allocates memory, and waits for the device
         self.states = self.states or self.allocate(caller.thread, states.nbytes).address
-        Queue(caller, self).upload(self.states, states.tobytes())
+        Queue(caller, self).stream.upload(self.states, states.tobytes())
 
     def _fill(self, caller: Caller, request: Request, first: int, group: int) -> None:
         output, count, kind, *shape = request
