@@ -6,6 +6,7 @@ from pathlib import Path
 from warploom.cli.options import add_program_options, program_command
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.errors import InputError
+from warploom.host.capture.process import Request
 from warploom.host.capture.session import Session
 from warploom.results.selection import Selector
 from warploom.support.files import make_folder
@@ -29,7 +30,7 @@ def main(arguments: Namespace) -> int:
     cupti = arguments.cupti or installed_file("lib", CUPTI)
     if not (cupti and cupti.is_file()):
         raise InputError(f"cannot find {cupti or CUPTI}: install warploom's `capture` extra, or name it with --cupti")
-    session = Session(selectors, make_folder(arguments.checkpoint_dir), str(cupti.absolute()))
-    if (status := session.run(command)) < 0:
+    request = Request(selectors, make_folder(arguments.checkpoint_dir))
+    if (status := Session(request, str(cupti.absolute())).run(command)) < 0:
         die_of(-status)
-    return status or (CANNOT_SIMULATE if session.failed else 0)
+    return status or (CANNOT_SIMULATE if request.failed else 0)

@@ -16,9 +16,10 @@ from typing import Any, NoReturn
 from warploom.cli.output import TICK_SECONDS, Output
 from warploom.cli.statuses import CANNOT_RUN, NOT_FOUND
 from warploom.device.settings import Settings
+from warploom.device.system import Progress
 from warploom.host.shim.library import program_environment, refuse_static_program
 from warploom.host.shim.protocol import accept, listen
-from warploom.host.shim.reports import Message, Progress, receive, report_failure
+from warploom.host.shim.reports import Message, receive, report_failure
 from warploom.host.shim.simulator import SimulatorProcess, program_name
 from warploom.support.processes import die_with_parent
 from warploom.support.ulimits import limits_note, shortage

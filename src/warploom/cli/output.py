@@ -12,8 +12,9 @@ from warploom.cli.destinations import Destination
 from warploom.cli.progress import ProgressBar
 from warploom.cli.statuses import CANNOT_SIMULATE
 from warploom.cli.streams import say
+from warploom.device.system import Progress
 from warploom.errors import InputError
-from warploom.host.shim.reports import Message, Polled, Progress, Report
+from warploom.host.shim.reports import Message, Polled, Report
 from warploom.results.findings import Finding, Findings, Suppression, read_suppressions
 from warploom.results.profiles import KernelProfile, Profiles
 from warploom.results.records import KernelRecord

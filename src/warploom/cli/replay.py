@@ -12,8 +12,9 @@ from warploom.cli.output import TICK_SECONDS, Output
 from warploom.device import Device, Settings
 from warploom.device.replay import difference, restore
 from warploom.device.settings import Observer
+from warploom.device.system import Progress
 from warploom.errors import InputError, WarploomError
-from warploom.host.shim.reports import Message, Progress
+from warploom.host.shim.reports import Message
 from warploom.isa.binary.names import printable
 from warploom.isa.binary.signatures import short_name
 from warploom.results.checkpoints.reading import Checkpoint
@@ -96,7 +97,7 @@ def _wait(device: Device, output: Output) -> None:
     device.system.pacer.run_freely()
     while output.bar and not device.system.is_idle():
         if running := device.system.running_kernel():
-            output.show(Progress(*running))
+            output.show(running)
         output.tick()
         time.sleep(TICK_SECONDS)
     device.synchronize()

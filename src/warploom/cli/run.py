@@ -83,8 +83,8 @@ def main(arguments: Namespace, make_debugger: Callable[[], "Debugger"] | None = 
 
 
 def _compile(source: Path, capability: int, output: "Output") -> Path:
+    from warploom.device.system import Progress
     from warploom.host.nvcc.build import program_build
-    from warploom.host.shim.reports import Progress
 
     output.show(Progress(f"compiling {source.name}", None))
     with program_build(source, capability, while_waiting=output.tick) as build:

@@ -17,9 +17,9 @@ from warploom.memory.arena import DeviceMemory
 _EXPLAIN_SECONDS = 10
 
 
-class RunningKernel(NamedTuple):
-    name: str
-    progress: float  # the share of its blocks that have ended
+class Progress(NamedTuple):
+    doing: str
+    fraction: float | None  # for a kernel, the share of its blocks that have ended
 
 
 class System:
@@ -58,10 +58,10 @@ class System:
     def is_idle(self) -> bool:
         return not self.pacer.backlog
 
-    def running_kernel(self) -> RunningKernel | None:
+    def running_kernel(self) -> Progress | None:
         for gpu in self._scheduler.gpus:
             for execution in gpu.running.copy():
-                return RunningKernel(short_name(execution.work.kernel.name), execution.launch.progress())
+                return Progress(short_name(execution.work.kernel.name), execution.launch.progress())
         return None
 
     def finish_work(self) -> None:
@@ -82,7 +82,7 @@ class System:
         for executor in executors:
             executor.reports.release_all()
         if not self.is_idle() or any(executor.needed_program for executor in executors):
-            name = running.name if (running := self.running_kernel()) else "its work"
+            name = running.doing if (running := self.running_kernel()) else "its work"
             self.observer.dropped(f"the program exited without waiting for {name}, which was dropped")
 
 

@@ -1,10 +1,11 @@
 """What is known of one captured process, and what is done around each driver call that it watches."""
 
+import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from warploom.errors import WarploomError
 from warploom.host.capture.driver import HEAP_LIMIT, STACK_LIMIT, Driver, LaunchCall
@@ -13,19 +14,29 @@ from warploom.isa.binary.cubin import Cubin
 from warploom.isa.binary.demangle import demangle
 from warploom.results.checkpoints.manifest import Manifest, SavedImage, can_hold
 from warploom.results.checkpoints.writing import add_outcome, checkpoint_path, writing
-from warploom.results.selection import LaunchCounter, Position, Selector, is_chosen
+from warploom.results.selection import LaunchCounter, Position, Selector, Unmatched, is_chosen
 
 # A hook runs up to its `yield` before the call, and the rest only if the call succeeds.
 Steps: TypeAlias = Generator[None]
 
 
-class Listener(Protocol):
-    selectors: Sequence[Selector]
-    folder: Path
+class Request:
+    """Which launches the user wants saved, and what the user has been told so far."""
 
-    def launched(self, position: Position) -> None: ...
+    def __init__(self, selectors: Sequence[Selector], folder: Path) -> None:
+        self.selectors, self.folder = selectors, folder
+        self.unmatched = Unmatched(selectors)
+        self.failed = False
+        self._said: set[str] = set()
 
-    def notice(self, text: str) -> None: ...
+    def notice(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            print(f"warploom: {text}", file=sys.stderr, flush=True)
+
+    def fail(self, text: str) -> None:
+        self.failed = True
+        self.notice(text)
 
 
 class Call(NamedTuple):
@@ -41,9 +52,9 @@ class Call(NamedTuple):
 
 
 class Process:
-    def __init__(self, listener: Listener, number: int) -> None:
+    def __init__(self, request: Request, number: int) -> None:
         self.cubins: dict[int, Cubin] = {}  # by CUPTI's number for each module
-        self._listener, self._number = listener, number
+        self._request, self._number = request, number
         self._allocations: dict[int, int] = {}
         self._numbers: dict[int, int] = {}  # of modules, by the handle of the module or of one of its kernels
         self._launches = LaunchCounter()
@@ -105,7 +116,7 @@ class Process:
             self._numbers[call.driver.thread.word(call.words(1)[0])] = call.loaded[-1]
 
     def _launch_graph(self, call: Call) -> Steps:
-        self._listener.notice("kernels that run in a graph are neither counted nor captured")
+        self._request.notice("kernels that run in a graph are neither counted nor captured")
         yield
 
     def _launch(self, call: Call) -> Steps:
@@ -116,8 +127,8 @@ class Process:
             return
         with self._saving:
             position = self._launches.next(driver.thread.text(call.symbol))
-            self._listener.launched(position)
-            if is_chosen(self._listener.selectors, position):
+            self._request.unmatched.add(position)
+            if is_chosen(self._request.selectors, position):
                 yield from self._save(call, launch, position)
                 return
         yield
@@ -130,7 +141,7 @@ class Process:
 
     def _save(self, call: Call, launch: LaunchCall, position: Position) -> Steps:
         driver, name = call.driver, position.kernel
-        path = checkpoint_path(self._listener.folder, self._number, position)
+        path = checkpoint_path(self._request.folder, self._number, position)
         with writing(path) as writer:
             with driver.reading_memory() as read:
                 variables = self._variables(driver, launch, name)
@@ -154,7 +165,7 @@ class Process:
                 heap_bytes=driver.ask("cuCtxGetLimit", HEAP_LIMIT),
             )
             writer.describe(manifest)
-        self._listener.notice(f"saved {path}")
+        self._request.notice(f"saved {path}")
         with driver.reading_memory() as read:
             add_outcome(path, manifest, read)
 
@@ -173,9 +184,7 @@ class Process:
         live = [(address, size) for address, size in list(self._allocations.items()) if driver.can_read(address)]
         for address, size in live:
             if not can_hold(address, size):
-                self._listener.notice(
-                    f"{size:,} bytes at {address:#x} are left out: a replay that uses them will fault"
-                )
+                self._request.notice(f"{size:,} bytes at {address:#x} are left out: a replay that uses them will fault")
         return [each for each in live if can_hold(*each)]
 
     def _holders(self, name: str) -> dict[int, Cubin]:

@@ -3,21 +3,18 @@
 import os
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from warploom.errors import InputError, WarploomError
 from warploom.host.capture.driver import Driver
-from warploom.host.capture.process import Call, Process, Steps
+from warploom.host.capture.process import Call, Process, Request, Steps
 from warploom.host.capture.remote import INJECTED, STARTED, RemoteThread
 from warploom.host.capture.steering import steer
 from warploom.host.shim.library import relay_library
 from warploom.host.shim.protocol import accept, listen
 from warploom.isa.binary.cubin import Cubin
-from warploom.results.selection import Position, Selector, Unmatched
 from warploom.support.processes import die_with_parent
 
 # From cupti_callbacks.h.
@@ -29,12 +26,9 @@ _PER_THREAD = "_ptsz"
 
 
 class Session:
-    def __init__(self, selectors: Sequence[Selector], folder: Path, cupti: str) -> None:
-        self.selectors, self.folder, self.cupti = selectors, folder, cupti
-        self.failed = False
+    def __init__(self, request: Request, cupti: str) -> None:
+        self.request, self.cupti = request, cupti
         self.processes: dict[int, Process] = {}
-        self._unmatched = Unmatched(selectors)
-        self._said: set[str] = set()
 
     def run(self, command: Sequence[str]) -> int:
         """The program's exit status, or minus the signal that ended it."""
@@ -51,23 +45,11 @@ class Session:
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
         status = program.wait()
         if not self.processes:
-            self.fail("the program never started NVIDIA's driver; capturing needs a real GPU")
+            self.request.fail("the program never started NVIDIA's driver; capturing needs a real GPU")
         else:
-            for complaint in self._unmatched.complaints():
-                self.fail(complaint)
+            for complaint in self.request.unmatched.complaints():
+                self.request.fail(complaint)
         return status
-
-    def launched(self, position: Position) -> None:
-        self._unmatched.add(position)
-
-    def notice(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            print(f"warploom: {text}", file=sys.stderr, flush=True)
-
-    def fail(self, text: str) -> None:
-        self.failed = True
-        self.notice(text)
 
     def _accept(self, listener: socket.socket) -> None:
         while True:
@@ -106,14 +88,14 @@ class _Callbacks:
             elif not self._is_ours:
                 self._driver_called(data)
         except WarploomError as error:
-            self._session.fail(f"cannot capture: {error}")
+            self._session.request.fail(f"cannot capture: {error}")
 
     def _cupti(self, name: str, *arguments: int) -> int:
         return self._thread.call(self._session.cupti, name, *arguments) % 2**32
 
     def _subscribe(self) -> None:
         thread, processes = self._thread, self._session.processes
-        process = processes[self._pid] = Process(self._session, len(processes))
+        process = processes[self._pid] = Process(self._session.request, len(processes))
         steer(thread)
         if status := self._cupti("cuptiSubscribe", thread.scratch, thread.callback, 0):
             raise WarploomError(f"CUPTI refuses with error {status}; is another profiler at work?")

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from warploom.device.settings import Observer
 from warploom.device.status import DeviceError
+from warploom.device.system import Progress
 from warploom.errors import FaultKind, KernelFault, WarploomError
 from warploom.host.shim.clock import SharedClock
 from warploom.host.shim.program import RemoteProgram
@@ -29,11 +30,6 @@ class Message(NamedTuple):
     text: str
     failure: bool  # the simulator could not do what the program asked
     incomplete: bool = False  # work was dropped
-
-
-class Progress(NamedTuple):
-    doing: str
-    fraction: float | None
 
 
 class Polled:

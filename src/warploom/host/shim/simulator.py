@@ -15,11 +15,12 @@ from warploom.apis.cuda.thread import Thread
 from warploom.apis.dispatch import Call
 from warploom.apis.libraries import declare_if_library_call
 from warploom.device import HostThread, Settings
+from warploom.device.system import Progress
 from warploom.host.shim import protocol
 from warploom.host.shim.library import entry_names
 from warploom.host.shim.program import RemoteProgram
 from warploom.host.shim.protocol import Connection, Greeting
-from warploom.host.shim.reports import Progress, Reporter
+from warploom.host.shim.reports import Reporter
 from warploom.native.activity import current_activity
 
 PROGRESS_MILLISECONDS = 200
@@ -118,8 +119,7 @@ class SimulatorProcess:
     def _progress(self) -> Progress:
         if activity := current_activity():
             return Progress(activity, None)
-        running = self._system.running_kernel()
-        return Progress(*running) if running else Progress("", None)
+        return self._system.running_kernel() or Progress("", None)
 
 
 def program_name(pid: int) -> str:
