@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warploom.errors import FaultKind, KernelFault
-from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, PINNED_BASE, Zone, bytes_at, is_shared
+from warploom.memory.layout import PAGE_BYTES, PINNED_BASE, SPARE_BASE, Zone, is_shared
 from warploom.memory.pages import Pages, process_pages
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable, Reach
@@ -163,9 +163,7 @@ class DeviceMemory:
         """The bytes at a device address, writable."""
         if size and not 0 < size <= self.extent(address)[1] - address:
             raise KernelFault(FaultKind.ILLEGAL_ADDRESS, f"invalid access of {size:,} bytes, {self.describe(address)}")
-        if size and address < ARENA_BASE:
-            return bytes_at(address, size)
-        return self.pages.bytes[address - ARENA_BASE : address - ARENA_BASE + size]
+        return self.pages.bytes[address - SPARE_BASE : address - SPARE_BASE + size]
 
     def find(self, address: int) -> Allocation | None:
         """The allocation that holds an address."""

@@ -6,7 +6,16 @@ import os
 import threading
 
 from warploom.errors import OutOfMemoryError, WarploomError
-from warploom.memory.layout import ARENA_BASE, ARENA_BYTES, PAGE_BYTES, SHARED_BASE, Zone, bytes_at, in_arena
+from warploom.memory.layout import (
+    ARENA_BASE,
+    ARENA_BYTES,
+    PAGE_BYTES,
+    SHARED_BASE,
+    SPARE_BASE,
+    Zone,
+    bytes_at,
+    in_arena,
+)
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.shared_file import SharedFile, map_segment
 from warploom.native.records import LAZY_MAPPING, MAP_NORESERVE
@@ -70,31 +79,26 @@ class Pages:
         # The system places nothing this far from its other mappings, so a run can do without the reservation.
         if not is_limited(ADDRESSES) and _libc.mmap(ARENA_BASE, ARENA_BYTES, 0, LAZY_MAPPING, -1, 0) != ARENA_BASE:
             raise _no_addresses(ARENA_BYTES)
-        self.bytes = bytes_at(ARENA_BASE, ARENA_BYTES)
+        self.bytes = bytes_at(SPARE_BASE, ARENA_BASE + ARENA_BYTES - SPARE_BASE)
         self.shared_file = SharedFile()
-        self._free = {zone: FreeRanges(zone.value[0], zone.value[1] - zone.value[0]) for zone in Zone}
+        self.free = {zone: FreeRanges(zone.value[0], zone.value[1] - zone.value[0]) for zone in Zone}
         self._huge_runs: set[int] = set()
         self._huge_bytes = 0
         self._aliases: dict[int, int] = {}  # the size of each range outside the shared zones that shows shared memory
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def take(self, size: int, alignment: int, zone: Zone) -> int:
         """Zeroed pages, followed by one that nobody gets, so that running off their end faults."""
-        address = self.take_addresses(size, alignment, zone)
+        with self.lock:
+            address = self.free[zone].take(size + PAGE_BYTES, max(alignment, PAGE_BYTES))
+        if address is None:
+            raise OutOfMemoryError(f"no room for {size:,} bytes")
         self._back(address, size)
         return address
 
-    def take_addresses(self, size: int, alignment: int, zone: Zone) -> int:
-        """The same, with nothing mapped."""
-        with self._lock:
-            address = self._free[zone].take(size + PAGE_BYTES, max(alignment, PAGE_BYTES))
-        if address is None:
-            raise OutOfMemoryError(f"no room for {size:,} bytes")
-        return address
-
     def take_at(self, address: int, size: int) -> None:
-        with self._lock:
-            if not self._free[Zone.of(address)].take_at(address, size + PAGE_BYTES):
+        with self.lock:
+            if not self.free[Zone.of(address)].take_at(address, size + PAGE_BYTES):
                 raise OutOfMemoryError(f"the device memory at {address:#x} is in use")
         self._back(address, size)
 
@@ -104,7 +108,7 @@ class Pages:
             return
         # With the page that follows, neighbours merge into one mapping; the system allows only so many.
         self.map_private(address, size + PAGE_BYTES)
-        with self._lock:
+        with self.lock:
             if self._huge_bytes + size <= HUGE_PAGE_BUDGET_BYTES:
                 self._huge_runs.add(address)
                 self._huge_bytes += size
@@ -117,11 +121,11 @@ class Pages:
             _libc.madvise(address, size, mmap.MADV_REMOVE)
         else:
             self.map_private(address, size)
-        with self._lock:
+        with self.lock:
             if address in self._huge_runs:
                 self._huge_runs.remove(address)
                 self._huge_bytes -= size
-            self._free[zone].give_back(address, size + PAGE_BYTES)
+            self.free[zone].give_back(address, size + PAGE_BYTES)
 
     def map_private(self, address: int, size: int) -> None:
         self._map(address, size, LAZY_MAPPING, -1, 0)

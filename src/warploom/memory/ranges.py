@@ -9,10 +9,10 @@ class FreeRanges:
     def __init__(self, start: int, size: int) -> None:
         self._holes = [(start, start + size)]
 
-    def take(self, size: int, alignment: int) -> int | None:
-        """The lowest free address with room for `size` bytes, if there is one."""
+    def take(self, size: int, alignment: int, lowest: int = 0) -> int | None:
+        """The first free address from `lowest` on with room for `size` bytes, if there is one."""
         for index, (start, end) in enumerate(self._holes):
-            address = round_up(start, alignment)
+            address = round_up(max(start, lowest), alignment)
             if address + size <= end:
                 self._cut(index, address, size)
                 return address

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from warploom.apis.libraries.stand_in import unsupported
 from warploom.device.status import Status, require
 from warploom.memory.arena import DeviceMemory
-from warploom.memory.layout import ARENA_BASE
+from warploom.memory.layout import SPARE_BASE
 
 Array: TypeAlias = NDArray[Any]
 
@@ -73,7 +73,7 @@ def strided(memory: DeviceMemory, address: int, kind: Format, shape: Sequence[in
     """A writable view, whose last axis is the parts of a number. Steps count elements, and may be negative."""
     strides = [step * kind.size if count > 1 else 0 for count, step in zip(shape, steps, strict=True)]
     _check_mapped(memory, address, kind.size, sorted(zip(strides, shape, strict=True), key=lambda axis: abs(axis[0])))
-    parts, start = (*shape, 2 if kind.is_complex else 1), address - ARENA_BASE
+    parts, start = (*shape, 2 if kind.is_complex else 1), address - SPARE_BASE
     return np.ndarray(parts, kind.dtype, memory.pages.bytes, start, (*strides, kind.real.size))
 
 

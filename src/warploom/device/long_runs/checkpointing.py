@@ -11,7 +11,7 @@ from warploom.device.work.launches import KernelLaunch
 from warploom.engine.services import DeviceServices
 from warploom.errors import UnsupportedError
 from warploom.memory.arena import Allocation
-from warploom.memory.layout import ARENA_BASE, Zone
+from warploom.memory.layout import ARENA_BASE, SPARE_BASE, Zone
 from warploom.results.checkpoints.manifest import Heap, Manifest, SavedImage
 from warploom.results.checkpoints.writing import add_outcome, writing
 
@@ -34,7 +34,7 @@ def saving(
     }
 
     def read(address: int, size: int) -> memoryview:
-        return memory.pages.bytes[address - ARENA_BASE :][:size]  # safe even if another stream frees it meanwhile
+        return memory.pages.bytes[address - SPARE_BASE :][:size]  # safe even if another stream frees it meanwhile
 
     with writing(path) as writer:
         manifest = Manifest(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from warploom.device.memory.allocations import Access, AddressSpace, Allocation, Kind
 from warploom.device.status import DeviceError, Status, require
@@ -12,8 +11,9 @@ from warploom.memory.layout import ARENA_BASE, PAGE_BYTES, SPARE_BASE, SPARE_BYT
 from warploom.memory.ranges import FreeRanges
 from warploom.memory.tables import PageTable
 
-# Reservations fill this much of the arena first, since a checked run follows only the arena.
-ARENA_SHARE_BYTES = 640 << 30
+# Reservations first fill this much at the end of the device zone, since checked runs and checkpoints cover only the
+# arena. The rest of the zone is kept for allocations.
+ARENA_SHARE_BYTES = 512 << 30
 
 
 @dataclass(eq=False)
@@ -32,33 +32,33 @@ class VirtualMemory:
         self.backings: dict[int, Backing] = {}  # by the address of each mapping
         self._space = space
         self._pages = space.memory.pages
-        self._spare = FreeRanges(SPARE_BASE, SPARE_BYTES)
+        self._arena, self._spare = self._pages.free[Zone.DEVICE], FreeRanges(SPARE_BASE, SPARE_BYTES)
         self._reservations: dict[int, int] = {}
         self._rights: dict[int, dict[int, Access]] = {}  # for each mapping, what each device may do
-
-    @cached_property
-    def _in_arena(self) -> FreeRanges:
-        try:
-            return FreeRanges(self._pages.take_addresses(ARENA_SHARE_BYTES, 0, Zone.DEVICE), ARENA_SHARE_BYTES)
-        except OutOfMemoryError:
-            return FreeRanges(0, 0)
 
     def reserve(self, size: int, alignment: int, wanted: int = 0) -> int:
         """At the address `wanted` if that is free."""
         _require_pages(size, wanted or size)
         require(alignment & (alignment - 1) == 0, "the alignment is not a power of two")
-        alignment, areas = max(alignment, PAGE_BYTES), (self._in_arena, self._spare)
-        if wanted % alignment == 0 and any(area.take_at(wanted, size) for area in areas):
-            address = wanted
-        elif not (address := areas[0].take(size, alignment) or areas[1].take(size, alignment) or 0):
-            raise OutOfMemoryError(f"there are not {size:,} bytes of free addresses")
+        alignment = max(alignment, PAGE_BYTES)
+        # A checked run can use no address outside the arena, so its reservations may fill the whole zone.
+        lowest = 0 if self._space.is_checked else Zone.DEVICE.value[1] - ARENA_SHARE_BYTES
+        with self._pages.lock:
+            if wanted % alignment == 0 and self._area_of(wanted).take_at(wanted, size):
+                address = wanted
+            elif not (address := self._arena.take(size, alignment, lowest) or self._spare.take(size, alignment) or 0):
+                raise OutOfMemoryError(f"there are not {size:,} bytes of free addresses")
         self._reservations[address] = size
         return address
 
     def free(self, address: int, size: int) -> None:
         require(self._reservations.get(address) == size, "the range is not a reservation")
         require(not any(address <= start < address + size for start in self.backings), "the range is still mapped")
-        (self._in_arena if address >= ARENA_BASE else self._spare).give_back(address, self._reservations.pop(address))
+        with self._pages.lock:
+            self._area_of(address).give_back(address, self._reservations.pop(address))
+
+    def _area_of(self, address: int) -> FreeRanges:
+        return self._arena if address >= ARENA_BASE else self._spare
 
     def reservation_of(self, address: int) -> tuple[int, int]:
         """Its start and size."""
@@ -85,7 +85,7 @@ class VirtualMemory:
         require(size == backing.size, "only the whole of the memory can be mapped", Status.NOT_SUPPORTED)
         self._require_reserved(address, size)
         if self._space.is_checked and address < ARENA_BASE:
-            raise UnsupportedError(f"--check follows only the first {ARENA_SHARE_BYTES >> 30} GiB of reservations")
+            raise UnsupportedError("--check follows only the first 640 GiB of allocations and reservations")
         mapping = Allocation(address, size, Kind.DEVICE, backing.device, access=Access.NONE)
         self._space.add_mapping(mapping, Status.INVALID_VALUE)
         self._pages.map_shared(address, size, backing.home)
