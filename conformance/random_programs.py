@@ -17,6 +17,12 @@ from conformance.suite import Result, Suite
 
 KERNELS_BY_SEED = {1: 40, 2: 80}
 NVCC_FLAGS = ("-fmad=false", "-w")
+# The GPU ran what ptxas 13.0 made of these, which is not what their PTX says.
+MISSES_FROM_PTX = {
+    "seed 1 kernel 19": "ptxas drops the constant of a packed 16-bit sum of which only the low half is used",
+    "seed 1 kernel 36": "ptxas computes rsqrt of a constant itself, and more exactly than the GPU would",
+    "seed 2 kernel 5": "ptxas drops a negation when it merges two maximums",
+}
 # A letter is a type: u and i are 32 bits, w and l 64, then float, double, half2 and a condition.
 TYPES = {"u": "unsigned", "i": "int", "w": "unsigned long long", "l": "long long", "f": "float", "d": "double"}
 TYPES["h"] = "__half2"
@@ -188,7 +194,7 @@ def run(chosen: Sequence[Case]) -> Iterator[Result]:
         yield from printed_lines(program)[: len(numbers)]
 
 
-SUITE = Suite(cases, run)
+SUITE = Suite(cases, run, misses_from_ptx=MISSES_FROM_PTX)
 
 if __name__ == "__main__":
     print(program_text(int(sys.argv[1]), range(int(sys.argv[2]))))

@@ -83,7 +83,8 @@ def replay(
         all_found = json.loads(results.read_text())
     suite, recorded, report = load(name), recordings.read(name).results, Report(done.stderr)
     for case, found in zip(cases, all_found, strict=True):
-        agrees, known_miss = suite.agrees(case, found, recorded[case.name]), suite.known_miss(case)
+        agrees = suite.agrees(case, found, recorded[case.name])
+        known_miss = suite.known_miss(case) or (isa == "ptx" and suite.misses_from_ptx.get(case.name))
         if found == ILLEGAL and gpu != "h100":
             report.illegal += 1
         elif agrees and known_miss:

@@ -1,8 +1,8 @@
 """What a suite is, and how suites are found: each is a module of this package that defines `SUITE`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -36,6 +36,8 @@ class Suite:
     agrees: Callable[[Case, Result, Result], bool] = lambda case, found, recorded: found == recorded
     # Why warploom is expected to differ on a case, or nothing if it is expected to agree.
     known_miss: Callable[[Case], str | None] = lambda case: None
+    # The same, by name, for cases that differ only when they run from PTX.
+    misses_from_ptx: Mapping[str, str] = field(default_factory=dict)
     # Describes how the bytes that warploom found differ from those of the GPU.
     explain: Callable[[Case, bytes, bytes], str] | None = None
     isas: tuple[str, ...] = ("ptx", "sass")  # a full replay runs once with each
