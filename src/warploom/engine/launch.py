@@ -1,7 +1,5 @@
 """One launch of a kernel, and the `Grid` record that its warps see."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Iterator
@@ -19,8 +17,8 @@ from warploom.engine.services import DeviceServices
 from warploom.errors import InputError
 from warploom.gpus import Gpu
 from warploom.isa.program.module import Dim3
-from warploom.isa.sass.launch_constants import SERIAL_OFFSET, LaunchFacts, launch_constants
-from warploom.isa.state.addresses import BANK_BYTES, PARAMETER_BANK, VARIABLE_BANK
+from warploom.isa.sass.launch_constants import SERIAL_OFFSET, launch_constants
+from warploom.isa.state.addresses import BANK_BYTES, PARAMETER_BANK
 from warploom.isa.state.records import CONSTANT_BANKS, ROW_BYTES, WARP_SIZE, Block, Grid
 from warploom.native.intrinsics import address_of
 from warploom.native.records import Array, size_of, u8, u32
@@ -194,20 +192,4 @@ class Launch:
         if kernel.isa != "sass":
             return b""
         (offset,) = kernel.directives.get("parameter_offset", (0,))
-        facts = LaunchFacts(
-            self.grid,
-            self.block,
-            self.cluster,
-            bool(grid.explicit_cluster),
-            grid.local_bytes,
-            self.dynamic_shared_bytes,
-            grid.reserved_shared_bytes,
-            grid.reserved_shared_bytes + kernel.shared_bytes + self.dynamic_shared_bytes,
-            grid.serial,
-            grid.sm_count,
-            bank,
-            offset + kernel.parameter_bytes,
-            banks.get(VARIABLE_BANK, 0),
-            grid.workspace,
-        )
-        return launch_constants(kernel.architecture, facts, offset)
+        return launch_constants(kernel.architecture, grid, kernel.shared_bytes, offset, kernel.parameter_bytes)

@@ -7,58 +7,44 @@ import math
 import struct
 from collections.abc import Iterable
 from operator import floordiv
-from typing import NamedTuple
 
 from warploom.isa.arch.architecture import Architecture
 from warploom.isa.arch.generations import COMMON_LAUNCH_CONSTANTS
-from warploom.isa.program.module import Dim3
-from warploom.isa.state.addresses import LOCAL_WINDOW, RESERVED_SHARED_END, SHARED_WINDOW
+from warploom.isa.state.addresses import LOCAL_WINDOW, PARAMETER_BANK, RESERVED_SHARED_END, SHARED_WINDOW, VARIABLE_BANK
+from warploom.isa.state.records import Grid
 
 SERIAL_OFFSET = COMMON_LAUNCH_CONSTANTS["serial"]
 
 
-class LaunchFacts(NamedTuple):
-    grid: Dim3
-    block: Dim3
-    cluster: Dim3
-    explicit_cluster: bool
-    stack_top: int  # the local address that R1 starts from; the stack grows down
-    dynamic_shared_bytes: int
-    reserved_shared_bytes: int
-    shared_bytes: int  # static, dynamic and reserved
-    serial: int  # %gridid
-    sm_count: int
-    bank_address: int  # the generic address of bank 0 itself
-    bank_bytes: int  # to the end of the parameters
-    variables_address: int  # the generic address of bank 3
-    workspace: int  # the address of the grid-wide barrier of a cooperative launch
-
-
-def launch_constants(architecture: Architecture, facts: LaunchFacts, parameter_offset: int) -> bytes:
+def launch_constants(
+    architecture: Architecture, grid: Grid, static_shared_bytes: int, parameter_offset: int, parameter_bytes: int
+) -> bytes:
     """The first `parameter_offset` bytes of bank 0, for code compiled for `architecture`."""
+    blocks, block, cluster = (shape.numpy(3).tolist() for shape in (grid.size, grid.block_size, grid.cluster_size))
+    bank_address, bank_bytes = grid.banks[PARAMETER_BANK].start, parameter_offset + parameter_bytes
     values: dict[str, tuple[str, Iterable[float]]] = {
-        "block": ("3I", facts.block),
-        "grid": ("3I", facts.grid),
+        "block": ("3I", block),
+        "grid": ("3I", blocks),
         "shared_window": ("Q", [SHARED_WINDOW]),
         "local_window": ("Q", [LOCAL_WINDOW]),
-        "stack_top": ("I", [facts.stack_top]),
-        "dynamic_shared_bytes": ("I", [facts.dynamic_shared_bytes]),
-        "serial": ("Q", [facts.serial]),
-        "sm_count": ("I", [facts.sm_count]),
-        "workspace": ("2I", divmod(facts.workspace, 1 << 32)),  # %envreg1 and %envreg2
-        "variables_address": ("Q", [facts.variables_address]),
-        "bank_address": ("Q", [facts.bank_address]),
-        "bank_bytes": ("I", [facts.bank_bytes]),
-        "parameters_start": ("Q", [facts.bank_address + parameter_offset]),
-        "parameters_end": ("Q", [facts.bank_address + facts.bank_bytes]),
-        "reserved_shared_bytes": ("I", [facts.reserved_shared_bytes]),
+        "stack_top": ("I", [grid.local_bytes]),  # the local address that R1 starts from; the stack grows down
+        "dynamic_shared_bytes": ("I", [grid.dynamic_shared_bytes]),
+        "serial": ("Q", [grid.serial]),  # %gridid
+        "sm_count": ("I", [grid.sm_count]),
+        "workspace": ("2I", divmod(grid.workspace, 1 << 32)),  # %envreg1 and %envreg2: a cooperative grid's barrier
+        "variables_address": ("Q", [grid.banks[VARIABLE_BANK].start]),
+        "bank_address": ("Q", [bank_address]),
+        "bank_bytes": ("I", [bank_bytes]),
+        "parameters_start": ("Q", [bank_address + parameter_offset]),
+        "parameters_end": ("Q", [bank_address + bank_bytes]),
+        "reserved_shared_bytes": ("I", [grid.reserved_shared_bytes]),
         "reserved_shared_end": ("I", [RESERVED_SHARED_END]),
-        "shared_bytes": ("I", [facts.shared_bytes]),
-        "explicit_cluster": ("I", [facts.explicit_cluster]),
-        "cluster": ("3I", facts.cluster),
-        "cluster_reciprocals": ("3f", map(_reciprocal, facts.cluster)),
-        "clusters": ("3I", map(floordiv, facts.grid, facts.cluster)),
-        "blocks_per_cluster": ("I", [math.prod(facts.cluster)]),
+        "shared_bytes": ("I", [grid.reserved_shared_bytes + static_shared_bytes + grid.dynamic_shared_bytes]),
+        "explicit_cluster": ("I", [grid.explicit_cluster]),
+        "cluster": ("3I", cluster),
+        "cluster_reciprocals": ("3f", map(_reciprocal, cluster)),
+        "clusters": ("3I", map(floordiv, blocks, cluster)),
+        "blocks_per_cluster": ("I", [grid.blocks_per_cluster]),
     }
     bank = bytearray(parameter_offset)
     for name, offset in architecture.launch_constants.items():
