@@ -24,13 +24,13 @@ coverage: .venv/runtime
 # Programs built by older toolkits: make test-toolkits OLDER_NVCC=/path/to/11.8/nvcc:/path/to/12/nvcc
 test-toolkits: .venv/tools
 	@test -n "$(OLDER_NVCC)" || { echo "set OLDER_NVCC; see docs/binaries.md"; exit 1; }
-	WARPLOOM_TEST_NVCC="$(OLDER_NVCC)" $(BIN)/pytest -n auto tests/shim/test_toolkits.py
+	WARPLOOM_TEST_NVCC="$(OLDER_NVCC)" $(BIN)/pytest -n auto tests/host/shim/test_toolkits.py
 
 # The installed package, on conda-forge's Pythons and each with a cold cache. It needs micromamba.
 PYTHON_VERSIONS ?= 3.11 3.12 3.13 3.14
-BROAD_TESTS := tests/test_cache.py tests/test_inputs.py tests/gpus/test_loader.py tests/native tests/shim/test_limits.py \
-	tests/shim/test_registered.py tests/api/test_commands.py \
-	tests/api/test_simulator.py::test_every_kind_of_code_runs_on_arrays
+BROAD_TESTS := tests/test_cache.py tests/test_inputs.py tests/gpus/test_loader.py tests/native tests/host/shim/test_limits.py \
+	tests/host/shim/test_registered.py tests/python_api/test_commands.py \
+	tests/python_api/test_simulator.py::test_every_kind_of_code_runs_on_arrays
 
 test-pythons: $(PYTHON_VERSIONS:%=test-python-%)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.binary.samples import TWO_TARGETS, cuobjdump, fat_binary, sample
+from tests.isa.binary.samples import TWO_TARGETS, cuobjdump, fat_binary, sample
 from tests.support.programs import compile_cuda
 from warploom.cli.main import main
 from warploom.isa.binary import contents

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.shim.units import assert_prints, two_units, unit_output
+from tests.host.shim.units import assert_prints, two_units, unit_output
 from tests.support.programs import compile_cuda, simulate
 from warploom.cli.main import main
 

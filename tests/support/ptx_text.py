@@ -6,8 +6,8 @@ from pathlib import Path
 from warploom.isa.ptx.parser import parse_module
 
 HEADER = ".version 9.0\n.target sm_90\n.address_size 64\n"
-TOUR = (Path(__file__).parents[1] / "ptx" / "tour.ptx").read_text()
-MACHINE_TOUR = (Path(__file__).parents[1] / "ptx" / "tour.ptxplus").read_text()
+TOUR = (Path(__file__).parents[1] / "isa/ptx" / "tour.ptx").read_text()
+MACHINE_TOUR = (Path(__file__).parents[1] / "isa/ptx" / "tour.ptxplus").read_text()
 
 
 def parse_all(text):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shim.units import PROGRAMS, assert_prints, needs
+from tests.host.shim.units import PROGRAMS, assert_prints, needs
 from tests.support.programs import compile_cuda, simulate
 
 NOTHING_LOST = "device 20, lost 0 and 0\n"

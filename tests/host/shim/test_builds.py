@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.shim.units import (
+from tests.host.shim.units import (
     PROGRAMS,
     SHARED_RUNTIME,
     STATIC_RUNTIME,

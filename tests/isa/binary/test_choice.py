@@ -1,6 +1,6 @@
 import pytest
 
-from tests.binary.samples import sample
+from tests.isa.binary.samples import sample
 from warploom.errors import InputError
 from warploom.isa.binary.assembler import assemble
 from warploom.isa.binary.choice import NoImageError, choose_code

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.shim.units import PROGRAMS
+from tests.host.shim.units import PROGRAMS
 from tests.support.programs import WARPLOOM, compile_cuda, simulate
 
 OUTPUTS = {"memory": "11 21 31\n", "much": "1\n", "threads": "100\n", "child": "42\n"}

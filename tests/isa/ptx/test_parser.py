@@ -236,5 +236,5 @@ def test_what_nvcc_writes_with_debug_information_parses_and_prints(flag):
 
 
 def test_the_example_in_the_manual_parses():
-    example = (Path(__file__).parents[2] / "docs" / "ptxplus.md").read_text().split("```")[1]
+    example = (Path(__file__).parents[3] / "docs" / "ptxplus.md").read_text().split("```")[1]
     assert listing(parse_all(example).functions["scale"])[2] == "mul.rn.f32 R4, -|R4|, 0f40000000"

@@ -13,7 +13,7 @@ from tests.support.programs import compile_cuda, simulate
 from warploom.apis.libraries import LIBRARIES, exported_calls
 from warploom.support.cache import cache_folder, digest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SOURCE = Path(__file__).with_name("nvidias.cu")
 WHEELS = "nvidia-cublas==13.0.*", "nvidia-cufft==12.0.*", "nvidia-curand==10.4.0.*"
 CURAND_ARCHIVES = "libcurand-static=10.4.1", "libcurand-dev=10.4.1"
@@ -64,7 +64,7 @@ def test_a_program_linked_with_a_shared_library_runs(wheels, name, file, output)
 
 
 def test_a_generator_restarts_where_nvidias_does(wheels):
-    command = [sys.executable, "-m", "tests.libraries.scenarios", "restarts"]
+    command = [sys.executable, "-m", "tests.apis.libraries.scenarios", "restarts"]
     environment = {**os.environ, "LD_LIBRARY_PATH": str(wheels / "lib")}
     real = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
     run = simulate(*command, cwd=ROOT)

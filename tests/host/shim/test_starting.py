@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.shim.units import PROGRAMS, SHARED_RUNTIME, STATIC_RUNTIME, assert_prints, link, needs
+from tests.host.shim.units import PROGRAMS, SHARED_RUNTIME, STATIC_RUNTIME, assert_prints, link, needs
 from tests.support.programs import compile_cuda, simulate
 from warploom.support.cache import cache_folder
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.programs import simulate
 from warploom.apis.libraries import LIBRARIES, exported_calls
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SKETCH_OF_A_LIBRARY = (
     "int cufftGetVersion(int *version) { *version = 1; return 0; } int cufftCreate(void) { return 9; }"
 )
@@ -21,7 +21,7 @@ OPENED = "from ctypes import *; import sys; CDLL(sys.argv[1]).cufftGetVersion(by
 
 
 def scenario(name, **how):
-    return simulate(sys.executable, "-m", "tests.libraries.scenarios", name, cwd=ROOT, **how)
+    return simulate(sys.executable, "-m", "tests.apis.libraries.scenarios", name, cwd=ROOT, **how)
 
 
 def test_a_timed_run_counts_the_cycles_of_marked_kernels():

@@ -10,7 +10,7 @@ from tests.support.programs import compile_cuda, expected_output, workload
 from warploom.errors import InputError
 from warploom.results.checkpoints.reading import Checkpoint
 
-LINKED_LIST = Path(__file__).parents[1] / "capture" / "linked_list.cu"
+LINKED_LIST = Path(__file__).parents[1] / "host/capture" / "linked_list.cu"
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.shim.units import PROGRAMS, assert_prints, link, unit_output
+from tests.host.shim.units import PROGRAMS, assert_prints, link, unit_output
 from tests.support.programs import WORKLOADS, compile_cuda, expected_output, simulate
 
 OLDER_COMPILERS = list(filter(None, os.environ.get("WARPLOOM_TEST_NVCC", "").split(os.pathsep)))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.binary.samples import TWO_TARGETS, fat_binary, sample
+from tests.isa.binary.samples import TWO_TARGETS, fat_binary, sample
 from warploom.errors import InputError
 from warploom.isa.binary.contents import read_contents
 from warploom.isa.binary.fatbin import read_container
