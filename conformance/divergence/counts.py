@@ -28,7 +28,8 @@ def profile(cases: Sequence[Case]) -> dict[str, list[int]]:
     program = [sys.executable, "-m", __spec__.name, *(str(case.number) for case in cases)]
     with TemporaryDirectory() as folder:
         log = Path(folder, "log.csv")
-        subprocess.run(["ncu", "--metrics", ",".join(METRICS), *options, "--log-file", log, *program], check=True)
+        if subprocess.run(["ncu", "--metrics", ",".join(METRICS), *options, "--log-file", log, *program]).returncode:
+            raise RuntimeError(f"ncu failed:\n{log.read_text()}")  # its messages go to the log too
         rows = csv.DictReader(line for line in log.read_text().splitlines() if line.startswith('"'))
     launches = (row for row in rows if row["Kernel Name"])  # one row holds the units
     return {row["Kernel Name"]: [int(row[metric].replace(",", "")) for metric in METRICS] for row in launches}
