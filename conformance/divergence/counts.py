@@ -19,7 +19,6 @@ from conformance.suite import NO_RESULT, Result, Simulation, Suite
 
 METRICS = ("smsp__inst_executed.sum", "smsp__thread_inst_executed.sum")
 TOLERANCE = 0.01
-KNOWN_MISSES = dict.fromkeys((11, 205, 241, 493), "a few lanes take their turns in another order than on the H100")
 
 
 def profile(cases: Sequence[Case]) -> dict[str, list[int]]:
@@ -63,7 +62,7 @@ def agrees(case: Case, found: Result, recorded: Result) -> bool:
     return isinstance(found, list) and np.allclose(found, recorded, rtol=TOLERANCE, atol=0)
 
 
-SUITE = Suite(results.cases, run, simulate, agrees, lambda case: KNOWN_MISSES.get(case.number), isas=("sass",))
+SUITE = Suite(results.cases, run, simulate, agrees, isas=("sass",))
 
 if __name__ == "__main__":
     list(results.fingerprints([Case(int(number)) for number in sys.argv[1:]]))

@@ -1,12 +1,11 @@
 """The order in which an H100 runs the lanes of a warp, and where it brings them together. See docs/divergence.md.
 
-Groups that a branch left behind are on a stack: they are the `STACKED` ones, and the last is the top. When the stack is
-empty, lanes are chosen round-robin, whatever they wait for. A lane that waits runs its instruction again when chosen.
+Each group that a branch leaves behind has its lowest lane put on a stack. When the stack is empty, lanes are chosen
+round-robin, whatever they wait for. A lane that waits runs its instruction again when chosen.
 """
 
 from warploom.engine.warps.blocks import notify_watcher
 from warploom.engine.warps.divergence import (
-    add_group,
     convergence_barrier,
     lanes_at,
     lanes_in_state,
@@ -15,33 +14,42 @@ from warploom.engine.warps.divergence import (
     park,
     release,
     run_lanes,
-    unpark,
 )
-from warploom.engine.warps.warp_sync import break_stalemate
+from warploom.engine.warps.warp_sync import break_stalemate, park_by_mask
 from warploom.isa.state.records import Event, Group, GroupState, Outcome, Warp, WarpSync
 from warploom.isa.state.watching import Notice
 from warploom.native.functions import native
 from warploom.native.intrinsics import count_bits, lowest_bit
 
+# `Warp.lane_stack` holds five entries, the top one in its low bits. An entry is a lane's number, plus `_USED`.
+_ENTRY_BITS, _USED, _STACK_MASK = 6, 32, (1 << 30) - 1
+
+
+@native
+def _push_lane(warp: Warp, lane: int) -> None:
+    warp.lane_stack = (warp.lane_stack << _ENTRY_BITS | _USED | lane) & _STACK_MASK
+
 
 @native
 def push(warp: Warp, pc: int, lanes: int) -> None:
-    """Puts lanes on the stack. If they run next they join no others, since the hardware still has their pc at hand."""
+    """Leaves running lanes behind. If they run next they join no others, since the hardware still has them at hand."""
     if lanes:
-        add_group(warp, pc, lanes, GroupState.STACKED, 0)
+        park(warp, pc, lanes, GroupState.READY, 0)
+        _push_lane(warp, lowest_bit(lanes))
         warp.just_stacked = lanes
 
 
 @native
 def _stack_parked(warp: Warp, lanes: int) -> None:
-    """Makes parked lanes ready, and stacks those that are at the lowest lane's instruction."""
+    """Makes parked lanes ready, and stacks the lowest unless it is on the stack already."""
     if lanes:
         release(warp, lanes)
-        pc = _group_of(warp, lowest_bit(lanes)).pc
-        together = lanes & lanes_at(warp, pc, GroupState.READY)
-        unpark(warp, together)
-        add_group(warp, pc, together, GroupState.STACKED, 0)
-        warp.just_stacked = 0
+        entries = warp.lane_stack
+        while entries and entries % _USED != lowest_bit(lanes):
+            entries >>= _ENTRY_BITS
+        if entries == 0:
+            _push_lane(warp, lowest_bit(lanes))
+            warp.just_stacked = 0
 
 
 @native
@@ -61,14 +69,6 @@ def _lanes_up_to(warp: Warp, last_state: int) -> int:
         if warp.groups[index].state <= last_state:
             lanes |= warp.groups[index].lanes
     return lanes
-
-
-@native
-def _top_of_stack(warp: Warp) -> int:
-    for index in range(warp.group_count - 1, -1, -1):
-        if warp.groups[index].state == GroupState.STACKED:
-            return index
-    return -1
 
 
 @native
@@ -116,28 +116,28 @@ def _in_sections(warp: Warp, mask: int) -> int:
 @native
 def switch_in_sass(warp: Warp) -> Outcome:
     """Chooses what runs next, once every running lane has been parked or has exited."""
-    top, just_stacked, outcome = _top_of_stack(warp), warp.just_stacked, Outcome.RUNNING
-    warp.just_stacked = 0
-    if top >= 0:
-        pc = warp.groups[top].pc
-        if warp.groups[top].lanes == just_stacked:
-            _run(warp, pc, just_stacked)
-            return outcome
-    else:
-        candidates = _lanes_up_to(warp, GroupState.MEETING)
+    candidates, outcome = _lanes_up_to(warp, GroupState.MEETING), Outcome.RUNNING
+    lane = warp.lane_stack % _USED
+    if warp.lane_stack == 0 or candidates >> lane & 1 == 0:
         if _lanes_up_to(warp, GroupState.CONVERGING) == 0 and not _can_meet(warp):
             outcome = break_stalemate(warp)
             if warp.event == Event.FAULT:
                 return Outcome.FAULTED
             candidates = _lanes_up_to(warp, GroupState.READY)
         others = candidates & ~warp.active
-        pc = _group_of(warp, _round_robin(warp, others if others else candidates)).pc
+        lane = _round_robin(warp, others if others else candidates)
+    pc = _group_of(warp, lane).pc
+    lanes = warp.just_stacked if warp.just_stacked else lanes_at(warp, pc, GroupState.MEETING)
     barrier = 0
     for index in range(warp.group_count):
-        if warp.groups[index].pc == pc and warp.groups[index].state == GroupState.CONVERGING:
+        if warp.groups[index].lanes & lanes and warp.groups[index].state == GroupState.CONVERGING:
             barrier = warp.groups[index].detail
-    _run(warp, pc, lanes_at(warp, pc, GroupState.MEETING))
-    if barrier and _top_of_stack(warp) < 0:  # the lanes give up waiting, which is why a barrier cannot deadlock
+    _run(warp, pc, lanes)
+    warp.just_stacked, ready = 0, _lanes_up_to(warp, GroupState.READY)
+    warp.lane_stack >>= _ENTRY_BITS
+    while warp.lane_stack and ready >> warp.lane_stack % _USED & 1 == 0:  # that lane has run with another group
+        warp.lane_stack >>= _ENTRY_BITS
+    if barrier and warp.lane_stack == 0:  # the lanes give up waiting, which is why a barrier cannot deadlock
         convergence_barrier(warp, barrier)[0] = 0
     return outcome
 
@@ -161,12 +161,12 @@ def converge(warp: Warp, lanes: int, barrier: int) -> Outcome:
     convergence_barrier(warp, barrier)[0] = 0
     if members & ~waited & ~arriving:
         release(warp, members & _lanes_up_to(warp, GroupState.CONVERGING))
-    if waited:
-        _run(warp, pc + 1, warp.active | waited)
     bit = 1 << (barrier >> 2 & 31)  # as `semantics.flow` numbers them
     if warp.shared_barriers & bit:  # the hardware cannot assume that all waited here, and runs the instruction again
         warp.shared_barriers &= ~bit
-        warp.pc = pc
+        _run(warp, pc, warp.active | waited)
+    elif waited:
+        _run(warp, pc + 1, warp.active | waited)
     return Outcome.RUNNING
 
 
@@ -177,8 +177,10 @@ def release_if_complete(warp: Warp, barrier: int, leavers: int) -> None:
     if members & (warp.active | _lanes_up_to(warp, GroupState.YIELDED)):
         return
     convergence_barrier(warp, barrier)[0] = 0
+    if members & lanes_in_state(warp, GroupState.CONVERGING, barrier) == 0:
+        return
     waiting = members & _lanes_up_to(warp, GroupState.CONVERGING)
-    if waiting == 0 or (warp.active and count_bits(leavers) <= count_bits(waiting)):
+    if warp.active and count_bits(leavers) <= count_bits(waiting):
         _stack_parked(warp, waiting)
         return
     release(warp, waiting)
@@ -189,16 +191,16 @@ def release_if_complete(warp: Warp, barrier: int, leavers: int) -> None:
 
 @native
 def exit_in_sass(warp: Warp) -> Outcome:
-    """For when some lanes have exited, and `Warp.active` has lost them."""
-    left = _lanes_up_to(warp, GroupState.CONVERGING) & ~_lanes_up_to(warp, GroupState.YIELDED)
-    while left:
-        group = _group_of(warp, lowest_bit(left))
-        left &= ~group.lanes
-        if group.state == GroupState.CONVERGING:
+    """For when `Warp.active` has lost lanes that exited. Only the first barrier that they complete lets lanes go."""
+    first = 0
+    for index in range(warp.group_count):
+        group = warp.groups[index]
+        if group.state == GroupState.CONVERGING and (first == 0 or group.detail < first):
             members = convergence_barrier(warp, group.detail)[0] & warp.live
             if members and members & ~lanes_in_state(warp, GroupState.CONVERGING, group.detail) == 0:
-                release_if_complete(warp, group.detail, warp.active)
-        left &= ~warp.active
+                first = group.detail
+    if first:
+        release_if_complete(warp, first, warp.active)
     return Outcome.RUNNING if warp.active else switch_in_sass(warp)
 
 
@@ -216,8 +218,18 @@ def first_small_group(warp: Warp, lanes: int, by_address: bool) -> int:
 
 
 @native
+def _with_all_members(warp: Warp, lanes: int) -> int:
+    """Those of `lanes` whose masks name no other live lane."""
+    complete = 0
+    for lane in range(32):
+        if warp.masks[lane] & warp.live & ~lanes == 0:
+            complete |= 1 << lane
+    return lanes & complete
+
+
+@native
 def synchronise(warp: Warp, lanes: int, kind: int, section_end: int) -> Outcome:
-    """`WARPSYNC`, and any instruction that needs its lanes together. Lanes with one mask go, and the rest retry."""
+    """`WARPSYNC`, and any instruction that needs its lanes together."""
     pc, is_collective = warp.pc, kind == WarpSync.COLLECTIVE
     push(warp, pc + 1, warp.active & ~lanes)
     if is_collective and lanes & warp.section_done:  # they have run another section in place of this one
@@ -226,18 +238,27 @@ def synchronise(warp: Warp, lanes: int, kind: int, section_end: int) -> Outcome:
         push(warp, pc, lanes & ~warp.active)
         _stack_parked(warp, warp.section_done if lanes == warp.active else 0)
         return Outcome.RUNNING
-    team = first_small_group(warp, lanes, False)
-    mask, rest = warp.masks[lowest_bit(team)], lanes & ~team
-    joiners = _in_sections(warp, mask) if is_collective else 0
-    push(warp, pc, rest)
-    if mask & warp.live & ~joiners & ~team:
-        warp.section_waiters = warp.section_waiters | team if is_collective else warp.section_waiters & ~team
-        park(warp, pc, team, GroupState.MEETING, mask)
-        return switch_in_sass(warp)
-    notify_watcher(warp, Notice.MET, team | joiners)
+    if kind == WarpSync.PLAIN:
+        going, joiners, retries = _with_all_members(warp, lanes), 0, 0
+    else:  # lanes with one mask try, and the rest retry
+        going = first_small_group(warp, lanes, False)
+        mask, retries = warp.masks[lowest_bit(going)], lanes & ~going
+        joiners = _in_sections(warp, mask) if is_collective else 0
+        if mask & warp.live & ~joiners & ~going:
+            going = 0
+    waiting = lanes & ~going & ~retries
+    warp.section_waiters = warp.section_waiters | waiting if is_collective else warp.section_waiters & ~waiting
+    park_by_mask(warp, pc, waiting, GroupState.MEETING)
+    if going == 0:
+        if retries == 0:
+            return switch_in_sass(warp)
+        warp.active = retries
+        return Outcome.RUNNING
+    push(warp, pc, retries)
+    notify_watcher(warp, Notice.MET, going | joiners)
     if is_collective:
-        _start_section(warp, joiners, rest)
-    run_lanes(warp, pc if kind == WarpSync.OPERATION else pc + 1, team | joiners)
+        _start_section(warp, joiners, retries)
+    run_lanes(warp, pc if kind == WarpSync.OPERATION else pc + 1, going | joiners)
     return Outcome.RUNNING
 
 
@@ -258,8 +279,9 @@ def end_section(warp: Warp) -> None:
         together = lanes_with_mask(warp, left, lowest_bit(left))
         park(warp, warp.masks[lowest_bit(left)], together, GroupState.READY, 0)
         left &= ~together
+    if warp.section_retries == 0:
+        _stack_parked(warp, warp.section_done if warp.section_done else joiners)
     warp.section_done |= joiners
-    _stack_parked(warp, 0 if warp.section_retries else warp.section_done)
     warp.section_joiners = warp.section_retries = 0
     warp.pc += 1
     if joiners:

@@ -89,7 +89,8 @@ def _handle_event(warp: Warp) -> Outcome:
     elif event == Event.BARRIER_SYNC or event == Event.BARRIER_ARRIVE:
         warp.barrier_threads = warp.arguments[1]
         warp.barrier_votes |= warp.arguments[2]
-        if lanes == warp.live:
+        # The hardware counts warps, whichever lanes come. PTX counts threads.
+        if lanes == warp.live or (warp.grid.is_machine_code and lanes & warp.met_apart == 0):
             warp.pc += 1
             return arrive(warp, warp.arguments[0], event == Event.BARRIER_SYNC)
     outcome = _handle_in_sass(warp, event, lanes) if warp.grid.is_machine_code else _handle_in_ptx(warp, event, lanes)

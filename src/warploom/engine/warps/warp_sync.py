@@ -51,6 +51,7 @@ def complete_sync(warp: Warp, present: int) -> None:
             call(op.handler, warp, op, group.lanes, op)
             warp.meeting = 0
             group.pc += 1
+            warp.met_apart |= group.lanes
     release(warp, present)
 
 
@@ -88,4 +89,5 @@ def break_stalemate(warp: Warp) -> Outcome:
             return fail(warp, FaultKind.DEADLOCK, group.lanes, 0)
     state, number = warp.groups[0].state, warp.groups[0].detail
     release(warp, lanes_in_state(warp, state, number))
+    warp.met_apart = 0
     return arrive(warp, number, state == GroupState.AT_BARRIER)

@@ -87,7 +87,8 @@ def leave_convergence_barrier(warp: WarpContext, barrier: Lanes, condition: Lane
     before = load(members, U32)
     left = before & ~warp.where(condition)
     store(members, left)
-    warp.leave_if((left & warp.active == 0) & (left != 0), Event.LEAVE_BARRIER, barrier, before ^ left)
+    may_complete = (warp.where(condition) != 0) & (left & warp.active == 0) & (left != 0)
+    warp.leave_if(may_complete, Event.LEAVE_BARRIER, barrier, before ^ left)
 
 
 @instruction("yield", Trait.YIELD)

@@ -58,19 +58,19 @@ class WarpSync(IntEnum):
     PLAIN = 0
     COLLECTIVE = 1  # to run the section of machine code that follows
     OPERATION = 2  # to run the instruction itself
+    EXCLUSIVE = 3  # to go on without the lanes that have other masks
 
 
 class GroupState(IntEnum):
     """From the most ready to the least. The schedulers compare them by order."""
 
-    STACKED = 0  # ready, and on the stack that machine code's branches make
-    READY = 1
-    YIELDED = 2
-    CONVERGING = 3  # `detail` is a convergence barrier
-    MEETING = 4  # `detail` is the mask that it waits under; it has yet to run the instruction
-    SYNCING = 5  # likewise, but it is past the instruction
-    AT_BARRIER = 6  # `detail` is a block barrier
-    PASSING_BARRIER = 7  # likewise, for an arrival that does not wait
+    READY = 0
+    YIELDED = 1
+    CONVERGING = 2  # `detail` is a convergence barrier
+    MEETING = 3  # `detail` is the mask that it waits under; it has yet to run the instruction
+    SYNCING = 4  # likewise, but it is past the instruction
+    AT_BARRIER = 5  # `detail` is a block barrier
+    PASSING_BARRIER = 6  # likewise, for an arrival that does not wait
 
 
 class Outcome(IntEnum):
@@ -230,7 +230,9 @@ class Warp(Record):
     address_log: i64  # the address of an `AddressLog` while one is wanted, else 0
     # These are for `engine.warps.sass_order`. A section is the code from WARPSYNC.COLLECTIVE to ENDCOLLECTIVE.
     round_robin_lane: i32  # the lane that runs next when the stack is empty
+    lane_stack: u32  # a lane of each group that branches left behind
     just_stacked: u32  # the lanes on top of the stack, if nothing has happened to it since they were pushed
+    met_apart: u32  # lanes that met from different instructions, and so wait for each other at a block barrier
     shared_barriers: u32  # a bit for each convergence barrier whose members may wait at different instructions
     section_waiters: u32  # which of the MEETING lanes wait at the start of a section
     section_joiners: u32  # lanes that waited at their own section and now run another's; `masks` has their own pcs

@@ -23,7 +23,7 @@ def _all_members_present(warp: WarpContext, members: Lanes) -> Lanes:
 def synchronise_team(warp: WarpContext, members: Lanes) -> None:
     """Lanes with different masks go on apart, so the vote or reduction that follows needs no mask."""
     with when(~_all_members_present(warp, members) & (warp.state.meeting == 0), likely=False):
-        warp.wait_under(members, Event.SYNC_WARP, WarpSync.PLAIN)
+        warp.wait_under(members, Event.SYNC_WARP, WarpSync.EXCLUSIVE)
 
 
 @instruction("bar.warp.sync.collective <- members:b32, end:label", Trait.WARP_SYNC, Trait.STARTS_COLLECTIVE)
