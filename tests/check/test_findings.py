@@ -49,3 +49,16 @@ def test_a_file_of_suppressions_may_have_comments_and_a_bad_line_is_named(tmp_pa
     path.write_text("leak\nrace\n")
     with pytest.raises(InputError, match=r"known\.txt, line 2: cannot suppress 'race'"):
         read_suppressions(path)
+
+
+def test_lanes_that_call_through_a_pointer_on_their_way_to_a_vote_have_not_skipped_it():
+    callee = ".func (.reg .b32 y) twice(.reg .b32 x) { add.u32 y, x, x; } .global .u64 pointer = twice;"
+    body = """mov.u32 r1, 0;
+    AGAIN: add.u32 r4, r1, tid; and.b32 r4, r4, 1; setp.eq.u32 p0, r4, 0; @p0 bra VOTE;
+        nanosleep.u32 0; st.global.u32 [at], r1; ld.global.u64 d1, [pointer];
+        P: .callprototype (.reg .b32 _) _ (.reg .b32 _); call (r2), d1, (tid), P;
+    VOTE: vote.sync.ballot.b32 r3, p0, -1; add.u32 r1, r1, 1; setp.lt.u32 p1, r1, 4; @p1 bra AGAIN;"""
+    device = Device(Settings(check=True, isa="ptx"))
+    device.launch(device.load(kernel_text(body, callee).encode()).kernel("k"), 1, 32, device.allocate(128))
+    device.synchronize()
+    assert not device.findings
