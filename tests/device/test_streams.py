@@ -54,10 +54,7 @@ def test_kernels_start_end_and_share_sms_as_on_an_h100(case):
         assert ours[:, :3] == pytest.approx(real[:, :3], abs=3.5 if case in LOOSER else 1.5)
     # The card's events also count the host's first call, and the default stream's wait for seventeen others.
     assert ours[:, 2].max() < elapsed < real_elapsed + (3.5 if case in LOOSER else 2)
-    shares = ((ours[:, 3] > 0) == (real[:, 3] > 0) if case in HANDING_OVER else ours[:, 3] == real[:, 3]).all()
-    if case == "higher_priority" and not shares:
-        pytest.xfail("the urgent kernel shares no SM with the first, and on the card it does on 72")
-    assert shares
+    assert ((ours[:, 3] > 0) == (real[:, 3] > 0) if case in HANDING_OVER else ours[:, 3] == real[:, 3]).all()
 
 
 def test_overlapping_launches_take_the_same_cycles_on_any_number_of_threads():

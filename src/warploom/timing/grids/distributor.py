@@ -93,7 +93,8 @@ def _refill(distributor: Distributor, first_sm: int, end_sm: int, earliest: int)
 
 
 @native
-def replace_finished(distributor: Distributor, sm: SmState, window_end: int) -> None:
+def replace_finished(distributor: Distributor, sm: SmState, window_end: int) -> bool:
+    """Whether some are left. While grids compete for the room, SMs take turns to retire one cluster each."""
     while sm.finished_clusters:
         block_slot = lowest_bit(sm.finished_clusters)
         sm.finished_clusters &= sm.finished_clusters - 1
@@ -110,3 +111,6 @@ def replace_finished(distributor: Distributor, sm: SmState, window_end: int) -> 
             release_resources(distributor.sms[number], state.needs, block_slot, free_from)
         if distributor.served < distributor.grid_count:
             _refill(distributor, first_sm, end_sm, window_end)
+        if distributor.grid_count > 1:
+            break
+    return sm.finished_clusters != 0

@@ -85,12 +85,17 @@ def serve_shard(machine: Machine, worker: WorkerState, shard: int) -> None:
 @native
 def apply_and_retire(machine: Machine) -> None:
     """Applies each group's deferred accesses, and replaces the clusters that finished."""
+    distributor, window_end, some_left = machine.distributor, machine.config.window_end, False
     for turn in range(machine.group_count):
         group = _group_in_turn(machine, turn)
         if not machine.faulted:
             machine.faulted = apply_deferred(group)
             for index in range(group.sm_count):
-                replace_finished(machine.distributor, group.sms[index], machine.config.window_end)
+                some_left |= replace_finished(distributor, group.sms[index], window_end)
+    while some_left and not machine.faulted:
+        some_left = False
+        for index in range(distributor.sm_count):
+            some_left |= replace_finished(distributor, distributor.sms[index], window_end)
 
 
 @native
