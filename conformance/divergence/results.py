@@ -20,7 +20,7 @@ from conformance.divergence import programs
 from conformance.record import results_of
 from conformance.suite import CRASHED, NO_RESULT, Result, Suite
 
-UNITS = 52
+UNITS = (*range(52), 58, 59, 71, 86)  # the last four have states that the others never reach
 BUILDS = ((), ("-Xptxas", "-O0"))
 HANG_SECONDS = 2
 
@@ -38,7 +38,8 @@ class Case(NamedTuple):
 
 
 def cases() -> Iterator[Case]:
-    return map(Case, range(UNITS * programs.PROGRAMS_PER_UNIT))
+    size = programs.PROGRAMS_PER_UNIT
+    return (Case(unit * size + index) for unit in UNITS for index in range(size))
 
 
 def binary(unit: int, flags: Sequence[str] = ()) -> Path:

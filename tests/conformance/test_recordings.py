@@ -150,3 +150,7 @@ def test_fchk_sends_the_same_divisions_to_the_slow_path_as_an_h100():
 )
 def test_divergent_programs_give_the_results_and_counts_of_an_h100(suite, isa, mode):
     assert_replays(suite, recorded_cases(suite, r"^program\d$"), isa, mode=mode)
+
+
+def test_part_of_a_warp_passes_a_block_barrier_and_several_masks_pass_warpsync_as_on_an_h100():
+    assert_replays("divergence.counts", recorded_cases("divergence.counts", r"^program(241|714)$"), "sass")

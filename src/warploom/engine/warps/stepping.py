@@ -89,8 +89,9 @@ def _handle_event(warp: Warp) -> Outcome:
     elif event == Event.BARRIER_SYNC or event == Event.BARRIER_ARRIVE:
         warp.barrier_threads = warp.arguments[1]
         warp.barrier_votes |= warp.arguments[2]
-        # The hardware counts warps, whichever lanes come. PTX counts threads.
-        if lanes == warp.live or (warp.grid.is_machine_code and lanes & warp.met_apart == 0):
+        # Machine code counts warps, whichever lanes come. PTX counts threads, and so does a run that looks for misuse.
+        counts_warps = warp.grid.is_machine_code and not warp.grid.watcher and lanes & warp.met_apart == 0
+        if lanes == warp.live or counts_warps:
             warp.pc += 1
             return arrive(warp, warp.arguments[0], event == Event.BARRIER_SYNC)
     outcome = _handle_in_sass(warp, event, lanes) if warp.grid.is_machine_code else _handle_in_ptx(warp, event, lanes)
