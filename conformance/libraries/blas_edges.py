@@ -60,6 +60,7 @@ def _changes(name: str, words: list[str]) -> Iterator[Changes]:
     arrays = list(each(r"\[?[A-Z]\]?", 0))
     for at, word in enumerate(words):
         is_written = word == "inc" and (re.search("swap|rot", name) or ("axpy" in name and at == len(words) - 1))
+        is_written = is_written or (word == "step" and words[at - 1] == "Y" and "Batched" in name)
         yield from ({at: value} for value in EDGES.get(word, ()) if value or not is_written)  # else its stores race
         if (SCALARS.fullmatch(word) and name[0] in "SI") or (word.isupper() and WITH_NULL_ARRAYS.match(name)):
             yield {at: 0}
