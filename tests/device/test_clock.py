@@ -30,6 +30,31 @@ int main(int, char** arguments) {
 }
 """
 
+# Nothing orders a short kernel and the copy or fill that another stream is given next. On an H100 the kernel comes
+# first in over 99% of tries, and events around the transfer are 2 to 6 microseconds apart.
+UNORDERED_TRANSFERS = r"""
+#include <cstdio>
+__global__ void move(int* to, int* from) { *to = *from; }
+int main() {
+    int *cells, *pinned, pageable = 0, seven = 7;
+    cudaStream_t first, second;
+    cudaEvent_t start, end;
+    cudaMalloc(&cells, 12), cudaMemset(cells, 0, 12), cudaMallocHost(&pinned, 4), *pinned = 0;
+    cudaStreamCreate(&first), cudaStreamCreate(&second), cudaEventCreate(&start), cudaEventCreate(&end);
+    for (int* source : {cells + 2, pinned, &pageable, (int*)nullptr}) {
+        int moved;
+        float milliseconds;
+        cudaMemcpy(cells, &seven, 4, cudaMemcpyDefault);
+        move<<<1, 1, 0, first>>>(cells + 1, cells);
+        cudaEventRecord(start, second);
+        source ? cudaMemcpyAsync(cells, source, 4, cudaMemcpyDefault, second) : cudaMemsetAsync(cells, 0, 4, second);
+        cudaEventRecord(end, second);
+        cudaMemcpy(&moved, cells + 1, 4, cudaMemcpyDefault), cudaEventElapsedTime(&milliseconds, start, end);
+        printf("%d %d,", moved, 0.002 < milliseconds && milliseconds < 0.006);
+    }
+}
+"""
+
 # Each loop gives up long before the silence after which any program is taken to be polling.
 SHORT_DEADLINES = r"""
 #include <pthread.h>
@@ -129,6 +154,11 @@ def test_a_program_that_polls_memory_sees_the_same_and_the_statistics_say_that_i
 def test_a_program_that_polls_or_waits_until_a_near_deadline_sees_the_work_end(mode):
     outcome = simulate(compile_cuda(SHORT_DEADLINES), mode=mode, options=ONE_THREAD)
     assert (outcome.stdout, outcome.stats["polled"]) == ("111111", True)
+
+
+@pytest.mark.parametrize("mode", ["functional", "timing"])
+def test_a_copy_or_fill_takes_the_host_time_and_so_follows_a_short_kernel_of_another_stream(mode):
+    assert simulate(compile_cuda(UNORDERED_TRANSFERS), mode=mode, options=ONE_THREAD).stdout == "7 1," * 4
 
 
 def test_a_long_sleep_is_not_taken_for_polling():

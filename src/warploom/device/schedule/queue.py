@@ -28,6 +28,10 @@ class WorkQueue:
     def charge_launch(self) -> None:
         self.pacer.charge_launch(self._launch_ns)
 
+    def charge_transfer(self) -> None:
+        """The call takes as long as a launch, so a copy or fill does not overtake a short kernel of another stream."""
+        self.clock.advance_to(self.clock.now_ns + self._launch_ns)
+
     def submit(self, work: Work, after: Sequence[Task], source: Origin) -> Task:
         if work.immediate and not (source.parent or self.pacer.backlog) and all(task.done for task in after):
             task = self.mark(after)
@@ -47,7 +51,7 @@ class WorkQueue:
             if observe:
                 self.pacer.observe(turn, blocks=True)
             else:
-                turn.wait()
+                self.pacer.wait(turn)  # even if it is done, since other streams may lag behind the clock
             task.time_ns = start_ns = max(self.clock.now_ns, turn.time_ns)
             task.time_ns = self._gpu.end_of(work, start_ns, self.executor.do_for_caller(work))
         finally:

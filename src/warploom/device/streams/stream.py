@@ -109,6 +109,8 @@ class Stream:
             after = self._predecessors()
             if isinstance(work, KernelLaunch | Graph):
                 self.queue.charge_launch()
+            elif isinstance(work, Copy | Fill):
+                self.queue.charge_transfer()
             source = Origin(self.number, self.priority if priority is None else priority, self._start)
             self.last = self._start(work, after, source)
         self.queue.pacer.note_queued(self.last)
@@ -261,6 +263,7 @@ class Stream:
 
     def _copy_here(self, copy: Copy, observe: bool = True) -> None:
         with self.streams.lock:
+            self.queue.charge_transfer()
             turn = self.mark()
             task = self.last = Task(0, self.queue.pacer.wait)
         self.queue.do_here(copy, turn, task, observe)
