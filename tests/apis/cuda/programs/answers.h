@@ -1,1 +1,1 @@
-../../../conformance/api/answers.h
+../../../../conformance/api/answers.h

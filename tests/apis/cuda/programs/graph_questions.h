@@ -1,1 +1,1 @@
-../../../conformance/api/graph_questions.h
+../../../../conformance/api/graph_questions.h
