@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -137,9 +138,11 @@ def test_a_run_with_no_timed_kernel_still_gets_a_report(mode, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_shows_the_report(folder, tmp_path):
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-    command = [shutil.which("chromium") or "chromium", *flags, f"--user-data-dir={tmp_path}", "--enable-logging=stderr"]
+    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
+    flags += ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium's sandbox refuses root
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path}", "--enable-logging=stderr"]
     done = subprocess.run([*command, "--dump-dom", (folder / "page.html").as_uri()], capture_output=True, text=True)
     assert "Limited by shared memory" in done.stdout and "CONSOLE" not in done.stderr
 
