@@ -4,6 +4,7 @@ from functools import cache
 
 import warploom.isa.semantics  # noqa: F401  (registers the definitions)
 from warploom.isa.definitions import CLOCK_REGISTERS, DEFINITIONS, PSEUDO_INSTRUCTIONS
+from warploom.isa.forms import without_once
 from warploom.isa.program.instruction import Instruction
 from warploom.isa.program.operands import Immediate, Special
 from warploom.isa.traits import CONTROL_TRANSFERS, Trait, Traits, mnemonic_traits, modifier_traits
@@ -22,7 +23,7 @@ def traits_of(instruction: Instruction) -> Traits:
 
 @cache
 def _traits(opcode: str, modifiers: tuple[str, ...], mnemonic: str) -> Traits:
-    written = tuple(word for word in modifiers if word != "once")
+    written = without_once(modifiers)
     matching = (each.traits for each in DEFINITIONS.get(opcode, ()) if each.match(written) is not None)
     declared = next(matching, PSEUDO_INSTRUCTIONS.get(opcode, frozenset()))
     return declared | modifier_traits(declared, modifiers) | mnemonic_traits(mnemonic)

@@ -79,7 +79,7 @@ class Form:
     @property
     def runs_once(self) -> bool:
         """An instruction of machine code that is marked `.once` belongs to the warp, not to each lane."""
-        return self.written_modifiers != _without_once(self.written_modifiers)
+        return self.written_modifiers != without_once(self.written_modifiers)
 
     @property
     def lane_bytes(self) -> int:
@@ -225,21 +225,21 @@ class _Binder:
         return Shape("sum", type, parts=(*terms, self._value(Immediate(offset), type.unsigned)))
 
 
-def _without_once(modifiers: tuple[str, ...]) -> tuple[str, ...]:
+def without_once(modifiers: tuple[str, ...]) -> tuple[str, ...]:
     """A last modifier `.once` runs any instruction in the first lane only, as the uniform datapath does."""
     return modifiers[:-1] if modifiers[-1:] == ("once",) else modifiers
 
 
 @cache
 def _form(definition: Definition, written: tuple[str, ...], shapes: tuple[Shape | None, ...], slot_count: int) -> Form:
-    return Form(definition, written, shapes, slot_count, definition.match(_without_once(written)) or {})
+    return Form(definition, written, shapes, slot_count, definition.match(without_once(written)) or {})
 
 
 def bind(instruction: Instruction, resolve: Resolver) -> tuple[Form, list[Slot]]:
     positions: list[Operand] = []
     for each in instruction.operands:
         positions += (each, *each.extra) if isinstance(each, Address) else (each,)
-    definition, modifiers = find_definition(instruction.opcode, _without_once(instruction.modifiers), len(positions))
+    definition, modifiers = find_definition(instruction.opcode, without_once(instruction.modifiers), len(positions))
     rules, spare = definition.operands, len(positions) - definition.operand_counts.start
     binder = _Binder(definition, modifiers, resolve)
     shapes: list[Shape | None] = []
